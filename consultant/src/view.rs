@@ -1,0 +1,229 @@
+//! Everything that the search knows, as plain data for reports and the run file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use whyslow_metrics::{Focus, Grid, Histogram, Lane, LaneId, Measurement, Metric, Object, Stack, State};
+
+/// A start and an end, in seconds from the start of the search.
+pub type Span = [f64; 2];
+
+/// The state of a search. Its size is bounded however long the job runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    pub summary: Summary,
+    /// What could not be seen and why, in sentences.
+    pub limits: Vec<String>,
+    /// By gain, greatest first.
+    pub findings: Vec<Finding>,
+    /// The search graph.
+    pub experiments: Vec<ExperimentView>,
+    pub decisions: Vec<Decision>,
+    pub phases: Vec<Phase>,
+    /// Indexed by [`LaneId`].
+    pub lanes: Vec<Lane>,
+    /// A cell for each experiment, and each lane's user, system and waiting time.
+    pub grid: Grid,
+    pub profile: Vec<ProfileRow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub elapsed_s: f64,
+    /// The smallest share that counts as a bottleneck.
+    pub threshold: f64,
+    pub overhead: Overhead,
+    /// How many the job had over the whole run.
+    pub threads: u64,
+    pub processes: u64,
+    /// The mean number of processors that the job kept busy.
+    pub processors_used: f64,
+    /// Where the elapsed time went, largest part first. The shares add up to 1.
+    pub breakdown: Vec<Part>,
+    /// The job ended before anything could be decided.
+    pub too_short: bool,
+    /// Topics such as "disk" that were tested and never held.
+    pub ruled_out: Vec<String>,
+    pub not_tested: Vec<NotTested>,
+}
+
+/// Shares of elapsed time times the processors that the job used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overhead {
+    pub budget: f64,
+    pub observed: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// Follows a percentage: "computing", "in the kernel", "waiting for locks".
+    pub activity: String,
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotTested {
+    /// Such as "memory stalls".
+    pub topic: String,
+    /// A clause, such as "no hardware counters on this machine".
+    pub reason: String,
+}
+
+/// One thing to fix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub experiment: ExperimentId,
+    pub hypothesis: String,
+    /// A headline, such as "Lock contention on ledger_lock".
+    pub title: String,
+    /// The fraction of the job's elapsed time that a fix would save.
+    pub gain: f64,
+    /// The fraction that halving the cost would save. Given for computing, which seldom vanishes.
+    pub gain_if_halved: Option<f64>,
+    /// The share is large, but the job would end no sooner without it.
+    pub harmless: bool,
+    /// The fraction of the time of the focus's threads, while the finding held.
+    pub share: f64,
+    /// The share's 95% interval.
+    pub interval: [f64; 2],
+    /// How many threads bear the cost at a time.
+    pub threads: u32,
+    /// What those threads do, to follow "spends 40% of its time": "computing here", "waiting for this lock".
+    pub activity: String,
+    pub confirmed_at_s: f64,
+    pub when: Vec<Span>,
+    /// The share over time, from when the search first suspected it.
+    pub history: Histogram,
+    pub focus: Place,
+    /// No one function holds the cost: it is spread over what `focus` calls or contains.
+    pub spread: bool,
+    pub cause: Option<Cause>,
+    /// The wait is on a peer that is no part of the job.
+    pub outside_job: bool,
+    /// Figures such as `calls_per_s`. What was not measured is absent.
+    pub evidence: BTreeMap<String, f64>,
+    pub advice: String,
+}
+
+/// Where a cost lies. Each field is set only where the cost is confined to one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    /// The costliest call path, outermost first. It may go on into the runtime.
+    pub stack: Vec<String>,
+    /// Outer frames of `stack` are missing.
+    pub truncated: bool,
+    /// The callers of `function` on that path that have names and are outside the runtimes, innermost first.
+    pub callers: Vec<String>,
+    /// The runtime function that holds most of the cost, such as `strcoll` or `fdatasync`.
+    pub call: Option<String>,
+    pub process: Option<String>,
+    pub pid: Option<u32>,
+    pub thread: Option<String>,
+    pub tid: Option<u32>,
+    pub object: Option<String>,
+    /// The command name of the process at the other end of `object`.
+    pub peer: Option<String>,
+}
+
+/// Who made the focus wait.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub place: Place,
+    /// What it was doing: "computing", "waiting for the disk".
+    pub activity: String,
+    /// Nothing records who was waited for, so this is whoever was working at the time.
+    pub inferred: bool,
+    /// The index in [`View::findings`] of the finding for that cost, if it has one.
+    pub finding: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ExperimentId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// Waiting for budget.
+    Queued,
+    Undecided,
+    True,
+    False,
+    Unmeasurable,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExperimentView {
+    pub id: ExperimentId,
+    /// The experiments that this one refines.
+    pub parents: Vec<ExperimentId>,
+    pub hypothesis: String,
+    pub metric: Metric,
+    pub focus: Focus,
+    /// In the latest phase.
+    pub status: Status,
+    /// Whether a measurement is on for its sake.
+    pub instrumented: bool,
+    pub threshold: f64,
+    /// The share measured in the latest phase, and its 95% interval.
+    pub value: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    pub created_at_s: f64,
+    /// When it was first found true.
+    pub confirmed_at_s: Option<f64>,
+}
+
+/// An entry of the search's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub at_s: f64,
+    pub event: Event,
+    pub reason: String,
+    /// How many earlier entries on the same subject were folded into this one when the log was full.
+    pub folded: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "kind")]
+pub enum Event {
+    Experiment {
+        id: ExperimentId,
+        status: Status,
+    },
+    /// Switched on or changed to this rate, or switched off. The cost is a predicted share of one processor.
+    Instrument {
+        measurement: Measurement,
+        rate: Option<f64>,
+        predicted_cost: f64,
+    },
+    Phase {
+        phase: u32,
+    },
+    /// Stands for entries whose subjects are gone.
+    Folded,
+}
+
+/// A way that the job behaves, and every span in which it did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub id: u32,
+    pub spans: Vec<Span>,
+}
+
+/// Time at one place. Where there were too many places, light rows stand for others like them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProfileRow {
+    pub phase: u32,
+    pub lane: LaneId,
+    pub state: State,
+    pub stack: Option<Arc<Stack>>,
+    pub object: Option<Arc<Object>>,
+    pub time_s: f64,
+    /// The part of `time_s` that the job's end waited for.
+    pub critical_s: f64,
+    pub samples: u64,
+}

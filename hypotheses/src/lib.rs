@@ -1,0 +1,1 @@
+//! Internal to whyslow: the catalogue of hypotheses and their advice.

@@ -1,0 +1,1 @@
+//! Internal to whyslow: starting, following and measuring a live job.

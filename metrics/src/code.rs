@@ -1,0 +1,88 @@
+//! The code hierarchy: module, function, call path and line.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+/// A function, known by its name and module so that it is the same in every process.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Function {
+    /// Demangled, without parameters; `module+0xSTART` in stripped code.
+    pub name: String,
+    /// The path of the executable or library.
+    pub module: String,
+    /// Part of a system runtime (libc, Rust's std and the like), which the user cannot change.
+    pub runtime: bool,
+}
+
+impl Function {
+    /// Whether the name is a symbol and not an offset into stripped code.
+    pub fn is_named(&self) -> bool {
+        !self.name.contains("+0x")
+    }
+}
+
+impl Hash for Function {
+    // The name alone nearly always tells functions apart, and module paths are long.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// One call, real or inlined, at the line that it had reached.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: Arc<Function>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+}
+
+/// A call path, outermost frame first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stack {
+    fingerprint: u64,
+    frames: Vec<Arc<Frame>>,
+    truncated: bool,
+}
+
+impl Stack {
+    /// `truncated` says that outer frames are missing.
+    pub fn new(frames: Vec<Arc<Frame>>, truncated: bool) -> Self {
+        Self { fingerprint: FxBuildHasher.hash_one((&frames, truncated)), frames, truncated }
+    }
+
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        &self.frames
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.truncated
+    }
+
+    /// The index of the innermost frame outside the system runtimes: the code that the cost is charged to.
+    pub fn own_depth(&self) -> Option<usize> {
+        self.frames.iter().rposition(|frame| !frame.function.runtime)
+    }
+
+    pub fn own_frame(&self) -> Option<&Arc<Frame>> {
+        self.own_depth().map(|depth| &self.frames[depth])
+    }
+
+    /// The runtime function that the job's own code called, such as `memcpy` or `fsync`.
+    pub fn runtime_call(&self) -> Option<&Arc<Function>> {
+        let below = &self.frames[self.own_depth()? + 1..];
+        below.iter().map(|frame| &frame.function).find(|function| function.is_named())
+    }
+
+    pub fn passes_through(&self, function: &Arc<Function>) -> bool {
+        self.frames.iter().any(|frame| frame.function == *function)
+    }
+}
+
+impl Hash for Stack {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.fingerprint);
+    }
+}

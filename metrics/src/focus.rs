@@ -1,0 +1,104 @@
+//! A focus: one node from each resource hierarchy.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Function, Lane, LaneId, Object, Stack};
+
+/// A hierarchy along which a focus can be narrowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Axis {
+    Code,
+    Machine,
+    Object,
+}
+
+/// From the broadest to the narrowest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CodeFocus {
+    #[default]
+    All,
+    /// The module of the innermost frame outside the runtimes.
+    Module(String),
+    /// A function with everything that it calls. Recursion counts once.
+    Under(Arc<Function>),
+    /// A function with the runtime code that it calls.
+    Function(Arc<Function>),
+}
+
+impl CodeFocus {
+    pub fn contains(&self, stack: Option<&Stack>) -> bool {
+        let own = || stack?.own_frame().map(|frame| &frame.function);
+        match self {
+            Self::All => true,
+            Self::Module(module) => own().is_some_and(|own| own.module == *module),
+            Self::Under(function) => stack.is_some_and(|stack| stack.passes_through(function)),
+            Self::Function(function) => own() == Some(function),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MachineFocus {
+    #[default]
+    All,
+    /// Every process with this command name.
+    Process(String),
+    Thread(LaneId),
+}
+
+impl MachineFocus {
+    pub fn contains(&self, id: LaneId, lane: &Lane) -> bool {
+        match self {
+            Self::All => true,
+            Self::Process(name) => lane.process == *name,
+            Self::Thread(wanted) => id == *wanted,
+        }
+    }
+}
+
+/// The default is the whole job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Focus {
+    pub code: CodeFocus,
+    pub machine: MachineFocus,
+    pub object: Option<Arc<Object>>,
+}
+
+impl Focus {
+    pub fn is_whole_job(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn contains(&self, id: LaneId, lane: &Lane, stack: Option<&Stack>, object: Option<&Arc<Object>>) -> bool {
+        self.machine.contains(id, lane)
+            && self.object.as_ref().is_none_or(|wanted| object == Some(wanted))
+            && self.code.contains(stack)
+    }
+
+    /// In words, such as "in parse_row, on /data/rows.csv".
+    pub fn describe<'a>(&'a self, lanes: &'a [Lane]) -> impl fmt::Display + 'a {
+        let code = match &self.code {
+            CodeFocus::All => None,
+            CodeFocus::Module(module) => Some(format!("in {module}")),
+            CodeFocus::Under(function) => Some(format!("under {}", function.name)),
+            CodeFocus::Function(function) => Some(format!("in {}", function.name)),
+        };
+        let machine = match &self.machine {
+            MachineFocus::All => None,
+            MachineFocus::Process(name) => Some(format!("in process {name}")),
+            MachineFocus::Thread(id) => lanes.get(usize::from(id.0)).map(|lane| match (&lane.thread, lane.tid) {
+                (Some(name), Some(tid)) => format!("in thread {name} ({tid})"),
+                _ => format!("in other threads of {}", lane.process),
+            }),
+        };
+        let object = self.object.as_ref().map(|object| format!("on {}", object.name));
+        let parts: Vec<String> = [code, machine, object].into_iter().flatten().collect();
+        if parts.is_empty() { "in the whole job".to_owned() } else { parts.join(", ") }
+    }
+}

@@ -1,0 +1,22 @@
+//! Resources, metrics, time-histograms, and what the collector and the search say to each other.
+//!
+//! Internal to whyslow: no part of this crate is a stable interface.
+#![forbid(unsafe_code)]
+
+mod batch;
+mod code;
+mod focus;
+mod grid;
+mod histogram;
+mod metric;
+mod request;
+mod resource;
+
+pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, Slice, ThreadReport, Waiting};
+pub use code::{Frame, Function, Stack};
+pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
+pub use grid::{Cell, Grid};
+pub use histogram::{Bucket, Histogram};
+pub use metric::{Metric, State, Wait};
+pub use request::{Capabilities, Measurement, Price, Request};
+pub use resource::{HostId, Lane, LaneId, Object, ObjectKind, ProcessId, Thread, ThreadId};

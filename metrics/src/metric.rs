@@ -1,0 +1,120 @@
+//! The states that a thread's time is divided among, and the metrics that select from them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Measurement;
+
+/// What a thread waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wait {
+    /// A mutex, read-write lock, spin lock or file lock.
+    Lock,
+    /// A condition variable, semaphore, channel, event descriptor or bare futex.
+    Condition,
+    /// The rest of a team of threads.
+    Barrier,
+    Join,
+    Child,
+    Disk,
+    Network,
+    /// A pipe or a terminal.
+    Pipe,
+    /// A timer or a signal.
+    Sleep,
+    /// The wait was not looked at, or is of no kind above.
+    Unknown,
+}
+
+/// Every moment of a thread's life is in exactly one state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    User,
+    /// User time inside the memory allocator.
+    Allocating,
+    Kernel,
+    /// System time that page faults explain.
+    Paging,
+    /// System time of a call that blocks. It goes away with the wait, so it is charged to the wait.
+    Calling(Wait),
+    /// On a processor, but only to wait.
+    Spinning(Wait),
+    Blocked(Wait),
+    /// Ready to run, with no processor free.
+    Runnable,
+    /// Ready to run, but held back by a CPU quota.
+    Throttled,
+    /// Stopped by a signal or a debugger.
+    Stopped,
+    Unknown,
+}
+
+impl State {
+    pub fn wait(self) -> Option<Wait> {
+        match self {
+            Self::Calling(wait) | Self::Spinning(wait) | Self::Blocked(wait) => Some(wait),
+            _ => None,
+        }
+    }
+
+    pub fn is_on_processor(self) -> bool {
+        use State::*;
+        matches!(self, User | Allocating | Kernel | Paging | Calling(_) | Spinning(_))
+    }
+
+    /// The measurement that tells where in the code time in this state goes.
+    pub fn located_by(self) -> Option<Measurement> {
+        match self {
+            Self::User | Self::Allocating | Self::Spinning(_) => Some(Measurement::CpuStacks),
+            Self::Blocked(_) | Self::Calling(_) => Some(Measurement::WaitStacks),
+            Self::Paging => Some(Measurement::FaultStacks),
+            Self::Kernel | Self::Runnable | Self::Throttled | Self::Stopped | Self::Unknown => None,
+        }
+    }
+}
+
+/// A kind of time. Its value is always a share of elapsed time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Metric {
+    UserTime,
+    AllocatorTime,
+    /// The part of user time that cache misses explain. It is estimated from counts, and is no state of its own.
+    StallTime,
+    SystemTime,
+    PagingTime,
+    WaitTime,
+    LockWait,
+    ConditionWait,
+    ChildWait,
+    DiskWait,
+    NetworkWait,
+    PipeWait,
+    SleepTime,
+    ProcessorWait,
+    ThrottledTime,
+}
+
+impl Metric {
+    pub fn includes(self, state: State) -> bool {
+        let wait = state.wait();
+        match self {
+            Self::UserTime => matches!(state, State::User | State::Allocating),
+            Self::AllocatorTime => state == State::Allocating,
+            Self::StallTime => false,
+            Self::SystemTime => matches!(state, State::Kernel | State::Paging),
+            Self::PagingTime => state == State::Paging,
+            Self::WaitTime => wait.is_some(),
+            Self::LockWait => wait == Some(Wait::Lock),
+            Self::ConditionWait => matches!(wait, Some(Wait::Condition | Wait::Barrier | Wait::Join)),
+            Self::ChildWait => wait == Some(Wait::Child),
+            Self::DiskWait => wait == Some(Wait::Disk),
+            Self::NetworkWait => wait == Some(Wait::Network),
+            Self::PipeWait => wait == Some(Wait::Pipe),
+            Self::SleepTime => wait == Some(Wait::Sleep),
+            Self::ProcessorWait => matches!(state, State::Runnable | State::Throttled),
+            Self::ThrottledTime => state == State::Throttled,
+        }
+    }
+}

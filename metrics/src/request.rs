@@ -1,0 +1,73 @@
+//! What the search may ask of a host, and what that costs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::HostId;
+
+/// Something that can be switched on and off. Each thread's time counters are not listed: they are always read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measurement {
+    /// Stacks of running code. The rate is in samples for each second that a thread runs.
+    CpuStacks,
+    /// What every blocked thread waits for, and where. The rate is in moments a second.
+    WaitStacks,
+    /// Stacks at page faults. The rate is in samples for each second that a thread runs.
+    FaultStacks,
+    /// Stacks at last-level cache misses. The rate is in samples for each second that a thread runs.
+    CacheMisses,
+    /// Who else uses the job's processors, and whether a quota holds it back. Read once a batch at any rate.
+    Contention,
+}
+
+impl Measurement {
+    pub const ALL: [Self; 5] =
+        [Self::CpuStacks, Self::WaitStacks, Self::FaultStacks, Self::CacheMisses, Self::Contention];
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::CpuStacks => "stacks of running code",
+            Self::WaitStacks => "stacks of waiting threads",
+            Self::FaultStacks => "stacks at page faults",
+            Self::CacheMisses => "stacks at cache misses",
+            Self::Contention => "processor contention",
+        }
+    }
+}
+
+/// All that is wanted of one host. It replaces the previous request: whatever it leaves out is switched off.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub host: HostId,
+    /// How long each batch should be.
+    pub interval: Duration,
+    pub rates: BTreeMap<Measurement, f64>,
+}
+
+/// The predicted cost of a measurement as the job now behaves, in processor-seconds for each elapsed second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Price {
+    /// Paid for being on at all, as on every context switch and fork.
+    pub standing: f64,
+    /// Paid for each unit of rate.
+    pub per_hertz: f64,
+}
+
+impl Price {
+    pub fn at(self, rate: f64) -> f64 {
+        self.standing + self.per_hertz * rate
+    }
+}
+
+/// What a host can measure, known before the first batch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Capabilities {
+    pub host: HostId,
+    /// First prices. A measurement that is listed in `refusals` has none.
+    pub prices: BTreeMap<Measurement, Price>,
+    /// Why a measurement cannot be had, as a clause such as "no hardware counters on this machine".
+    pub refusals: BTreeMap<Measurement, String>,
+}

@@ -1,0 +1,67 @@
+//! The machine hierarchy (host, process, thread) and the objects that threads wait on.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HostId(pub u32);
+
+/// Numbered by the collector and never used twice, as pids are. It survives an exec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub u64);
+
+/// Numbered by the collector and never used twice, as tids are. An exec starts a new thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub process: ProcessId,
+    /// The parent process, if it is part of the job.
+    pub parent: Option<ProcessId>,
+    pub pid: u32,
+    pub tid: u32,
+    pub process_name: String,
+    pub name: String,
+}
+
+impl Thread {
+    pub fn is_main(&self) -> bool {
+        self.pid == self.tid
+    }
+}
+
+/// An index into the run's lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LaneId(pub u16);
+
+/// What the search keeps of a thread. A job can have any number of threads, so those that are brief, idle or too
+/// many share one lane for each command name, and that lane has no pid or tid.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    pub host: HostId,
+    pub process: String,
+    pub pid: Option<u32>,
+    pub thread: Option<String>,
+    pub tid: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObjectKind {
+    /// A mutex, condition variable, semaphore or the like.
+    Lock,
+    File,
+    Socket,
+    Pipe,
+    Process,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Object {
+    pub kind: ObjectKind,
+    /// A lock's symbol or address, a file's path, a socket's peer (address or path), or a command name.
+    pub name: String,
+    /// The command name of the process at the other end of a socket or pipe, where it can be seen.
+    pub peer: Option<String>,
+}

@@ -1,0 +1,1 @@
+//! Internal to whyslow: the text and JSON reports.

@@ -1,0 +1,1 @@
+//! Internal to whyslow: the run file.

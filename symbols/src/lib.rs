@@ -1,0 +1,1 @@
+//! Internal to whyslow: unwinding and naming the code of ELF files.
