@@ -1,1 +1,19 @@
-//! Internal to whyslow: the text and JSON reports.
+//! The text and JSON reports of a run.
+//!
+//! Internal to whyslow: no part of this crate is a stable interface.
+#![forbid(unsafe_code)]
+
+mod finding;
+mod json;
+mod names;
+mod opening;
+mod page;
+mod place;
+mod story;
+mod text;
+mod timing;
+mod words;
+
+pub use finding::progress_line;
+pub use json::json;
+pub use text::{TextOptions, text};

@@ -1,1 +1,19 @@
-//! Internal to whyslow: the run file.
+//! The run file: an SQLite database that holds one run, saved as the run goes.
+//!
+//! Internal to whyslow: no part of this crate is a stable interface.
+#![forbid(unsafe_code)]
+
+mod error;
+mod file;
+mod grid;
+mod load;
+mod profile;
+mod records;
+mod run;
+mod schema;
+mod stored;
+
+pub use error::Error;
+pub use file::RunFile;
+pub use load::load;
+pub use run::{Ending, Run, RunInfo};

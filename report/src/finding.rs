@@ -1,0 +1,135 @@
+//! Tells one story, or one finding in a line.
+
+use whyslow_consultant::{Cause, Finding, Summary};
+
+use crate::page::{CODE, FAINT, PLAIN, Page, SAVING, STRONG, unbroken};
+use crate::place::{self, with_short_names};
+use crate::story::Story;
+use crate::timing;
+use crate::words::{self, count, duration, percent};
+
+const INDENT: &str = "   ";
+const MOST_LINKED: usize = 3;
+
+/// The line, without its newline, that says during the run that a finding was confirmed.
+pub fn progress_line(finding: &Finding, colour: bool) -> String {
+    let mut page = Page::new(colour, usize::MAX);
+    let verdict = if finding.harmless { ", but not delaying the job" } else { "" };
+    page.paragraph(
+        "",
+        &[
+            (FAINT, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s))),
+            (STRONG, title(finding)),
+            (
+                PLAIN,
+                format!("{}, {} of {} time{verdict}", whereabouts(finding), percent(finding.share), whose(finding)),
+            ),
+        ],
+    );
+    page.finish().trim_end().to_owned()
+}
+
+pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, summary: &Summary) {
+    let lead = story.lead;
+    let fix = if lead.gain_if_halved.is_some() { "removing" } else { "fixing" };
+    let saves = format!("{fix} it saves {}", saving(lead.gain, summary));
+    page.columns(&format!("{rank}. "), &[(STRONG, title(lead))], &[(SAVING, saves)]);
+
+    let sparkline = timing::sparkline(&lead.history, summary.elapsed_s).map(|line| line + " ").unwrap_or_default();
+    let when = [(CODE, sparkline), (PLAIN, timing::spans(&lead.when, summary.elapsed_s))];
+    let (code, circumstances) = (place::code_line(lead), place::circumstances(lead, summary));
+    if code.is_empty() {
+        page.columns(INDENT, &[(PLAIN, circumstances)], &when);
+    } else {
+        page.columns(INDENT, &code, &when);
+        page.sentence(INDENT, PLAIN, &circumstances);
+    }
+    page.sentence(INDENT, PLAIN, &account(lead, summary));
+    page.sentence(INDENT, PLAIN, &with_short_names(&lead.advice, lead));
+
+    let causes = story.causes.iter().map(|cause| ("Behind it: ", cause));
+    let linked: Vec<_> = causes.chain(story.effects.iter().map(|effect| ("Same cause: ", effect))).collect();
+    for (label, finding) in linked.iter().take(MOST_LINKED) {
+        page.paragraph(INDENT, &[(STRONG, (*label).to_owned()), (PLAIN, linked_account(finding, summary))]);
+    }
+    if let Some(rest @ 1..) = linked.len().checked_sub(MOST_LINKED) {
+        page.sentence(INDENT, FAINT, &format!("The JSON report has {}.", count(rest as u64, "more linked finding")));
+    }
+}
+
+pub(crate) fn one_line(finding: &Finding) -> String {
+    format!("{}{}, {} of {} time", title(finding), whereabouts(finding), percent(finding.share), whose(finding))
+}
+
+fn title(finding: &Finding) -> String {
+    with_short_names(&finding.title, finding)
+}
+
+/// The place, to follow the title, which may have named the function already.
+fn whereabouts(finding: &Finding) -> String {
+    let place = &finding.focus;
+    if place.function.as_ref().or(place.module.as_ref()).is_some_and(|name| finding.title.contains(name)) {
+        place::source(place).filter(|_| place.file.is_some()).map(|source| format!(" ({source})")).unwrap_or_default()
+    } else {
+        place::brief(place).map(|place| format!(" in {place}")).unwrap_or_default()
+    }
+}
+
+fn whose(finding: &Finding) -> String {
+    if finding.threads > 1 { format!("{} threads'", finding.threads) } else { "one thread's".to_owned() }
+}
+
+fn saving(gain: f64, summary: &Summary) -> String {
+    match gain {
+        ..0.005 => "next to nothing".to_owned(),
+        _ => format!("about {}", unbroken(&format!("{} ({})", percent(gain), duration(gain * summary.elapsed_s)))),
+    }
+}
+
+/// The share, who causes it, and the evidence.
+fn account(finding: &Finding, summary: &Summary) -> String {
+    let share = unbroken(&words::share(finding.share, finding.interval));
+    let (who, whose) = match finding.threads {
+        threads @ 2.. => (format!("{threads} threads spend"), "their"),
+        _ if summary.threads > 1 => ("One thread spends".to_owned(), "its"),
+        _ => ("The job spends".to_owned(), "its"),
+    };
+    let is_throughout = finding.when.is_empty() || timing::is_whole_run(&finding.when, summary.elapsed_s);
+    let who = if is_throughout { who } else { format!("For that part of the run, {}", who.to_lowercase()) };
+    let mut text = format!("{who} {share} of {whose} time {}", finding.activity);
+    if let Some(cause) = &finding.cause {
+        text += &format!(", while {}", blame(cause, summary));
+    }
+    let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
+    let figures: Vec<String> = measured.map(|(key, value)| words::figure(key, *value)).collect();
+    if !figures.is_empty() {
+        text += &format!(": {}", figures.join(", "));
+    }
+    text.push('.');
+    if finding.cause.as_ref().is_some_and(|cause| cause.inferred) {
+        text += " That cause is inferred from who was working at the time.";
+    }
+    if finding.outside_job {
+        text += " The cause is outside the job.";
+    }
+    if let Some(gain) = finding.gain_if_halved {
+        text += &format!(" Halving it saves {}.", saving(gain, summary));
+    }
+    text
+}
+
+fn blame(cause: &Cause, summary: &Summary) -> String {
+    let who = place::task(&cause.place, summary).unwrap_or_else(|| "another thread".to_owned());
+    let place = place::brief(&cause.place).map(|place| format!(" in {place}")).unwrap_or_default();
+    format!("{who} is {}{place}", cause.activity)
+}
+
+fn linked_account(finding: &Finding, summary: &Summary) -> String {
+    let line = one_line(finding);
+    if finding.harmless {
+        return format!("{line}.");
+    }
+    let (fix, gain) = finding.gain_if_halved.map_or(("Fixing", finding.gain), |gain| ("Halving", gain));
+    let advice = with_short_names(&finding.advice, finding);
+    format!("{line}. {fix} that instead saves {}. {advice}", saving(gain, summary))
+}

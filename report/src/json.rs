@@ -1,0 +1,260 @@
+//! The JSON report. Scripts rely on its shape, so it has types of its own, which change only by gaining keys.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+use serde::{Serialize, Serializer};
+use whyslow_consultant as view;
+use whyslow_store::{Ending, Run};
+
+use crate::names::is_unsafe;
+
+const FORMAT: u32 = 1;
+
+/// The report as one JSON object, with a final newline.
+pub fn json(run: &Run) -> String {
+    let json = serde_json::to_string_pretty(&Report::of(run)).expect("every key is a string");
+    // serde_json leaves DEL, the C1 controls and direction marks as they are, and this may go to a terminal.
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for c in json.chars().chain(['\n']) {
+        if c != '\n' && is_unsafe(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+/// Rounding is monotonic, so gains keep their order and a share stays inside its interval.
+#[derive(Clone, Copy)]
+struct Number<const DECIMALS: usize>(f64);
+type Fraction = Number<4>;
+type Seconds = Number<3>;
+
+impl<const DECIMALS: usize> Serialize for Number<DECIMALS> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(format!("{:.DECIMALS$}", self.0).parse().unwrap_or(self.0))
+    }
+}
+
+fn four_digits(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    format: u32,
+    command: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
+    attached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started_unix_s: Option<u64>,
+    complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_status: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signal: Option<i32>,
+    elapsed_s: Seconds,
+    overhead: Overhead,
+    summary: Summary<'a>,
+    limits: &'a [String],
+    findings: Vec<Finding<'a>>,
+    probes: [(); 0],
+}
+
+#[derive(Serialize)]
+struct Overhead {
+    budget: Number<6>,
+    observed: Number<6>,
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    threshold: Fraction,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threads: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processors_used: Option<Number<2>>,
+    breakdown: Vec<Part<'a>>,
+    #[serde(skip_serializing_if = "Not::not")]
+    too_short: bool,
+    ruled_out: &'a [String],
+    not_tested: Vec<NotTested<'a>>,
+}
+
+#[derive(Serialize)]
+struct Part<'a> {
+    activity: &'a str,
+    share: Fraction,
+}
+
+#[derive(Serialize)]
+struct NotTested<'a> {
+    topic: &'a str,
+    reason: &'a str,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    hypothesis: &'a str,
+    title: &'a str,
+    gain: Fraction,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gain_if_halved: Option<Fraction>,
+    #[serde(skip_serializing_if = "Not::not")]
+    harmless: bool,
+    share: Fraction,
+    interval: [Fraction; 2],
+    confirmed_at_s: Seconds,
+    when: Vec<[Seconds; 2]>,
+    focus: Place<'a>,
+    #[serde(skip_serializing_if = "Not::not")]
+    spread: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause<'a>>,
+    #[serde(skip_serializing_if = "Not::not")]
+    outside_job: bool,
+    evidence: BTreeMap<&'a str, f64>,
+    advice: &'a str,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Not::not")]
+    truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thread: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    object: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peer: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Cause<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    activity: &'a str,
+    #[serde(skip_serializing_if = "Not::not")]
+    inferred: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finding: Option<usize>,
+}
+
+impl<'a> Report<'a> {
+    fn of(Run { info, view }: &'a Run) -> Self {
+        let (exit_status, signal) = match info.ending {
+            Some(Ending::Exited(status)) => (Some(status), None),
+            Some(Ending::Signalled(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
+        let overhead = view.summary.overhead;
+        Self {
+            format: FORMAT,
+            command: &info.command,
+            pid: info.pid,
+            attached: info.attached,
+            host: known(info.host.as_str()),
+            started_unix_s: known(info.started_unix_s),
+            complete: info.complete,
+            exit_status,
+            signal,
+            elapsed_s: Number(view.summary.elapsed_s),
+            overhead: Overhead { budget: Number(overhead.budget), observed: Number(overhead.observed) },
+            summary: Summary::of(&view.summary),
+            limits: &view.limits,
+            findings: view.findings.iter().map(|finding| Finding::of(finding, view.findings.len())).collect(),
+            probes: [],
+        }
+    }
+}
+
+impl<'a> Summary<'a> {
+    fn of(summary: &'a view::Summary) -> Self {
+        let part = |part: &'a view::Part| Part { activity: &part.activity, share: Number(part.share) };
+        let not_tested = |gap: &'a view::NotTested| NotTested { topic: &gap.topic, reason: &gap.reason };
+        Self {
+            threshold: Number(summary.threshold),
+            threads: known(summary.threads),
+            processes: known(summary.processes),
+            processors_used: (summary.threads > 0).then_some(Number(summary.processors_used)),
+            breakdown: summary.breakdown.iter().map(part).collect(),
+            too_short: summary.too_short,
+            ruled_out: &summary.ruled_out,
+            not_tested: summary.not_tested.iter().map(not_tested).collect(),
+        }
+    }
+}
+
+impl<'a> Finding<'a> {
+    fn of(finding: &'a view::Finding, findings: usize) -> Self {
+        let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
+        Self {
+            hypothesis: &finding.hypothesis,
+            title: &finding.title,
+            gain: Number(finding.gain),
+            gain_if_halved: finding.gain_if_halved.map(Number),
+            harmless: finding.harmless,
+            share: Number(finding.share),
+            interval: finding.interval.map(Number),
+            confirmed_at_s: Number(finding.confirmed_at_s),
+            when: finding.when.iter().map(|span| span.map(Number)).collect(),
+            focus: Place::of(&finding.focus),
+            spread: finding.spread,
+            cause: finding.cause.as_ref().map(|cause| Cause {
+                place: Place::of(&cause.place),
+                activity: &cause.activity,
+                inferred: cause.inferred,
+                finding: cause.finding.filter(|&index| index < findings),
+            }),
+            outside_job: finding.outside_job,
+            evidence: measured.map(|(name, value)| (name.as_str(), four_digits(*value))).collect(),
+            advice: &finding.advice,
+        }
+    }
+}
+
+impl<'a> Place<'a> {
+    fn of(place: &'a view::Place) -> Self {
+        Self {
+            function: place.function.as_deref(),
+            file: place.file.as_deref(),
+            line: place.line.and_then(known),
+            module: place.module.as_deref(),
+            stack: known(place.stack.as_slice()),
+            truncated: place.truncated,
+            call: place.call.as_deref(),
+            process: place.process.as_deref(),
+            pid: place.pid,
+            thread: place.thread.as_deref(),
+            tid: place.tid,
+            object: place.object.as_deref(),
+            peer: place.peer.as_deref(),
+        }
+    }
+}
+
+/// For fields in which zero or empty means that nothing is known.
+fn known<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

@@ -1,0 +1,111 @@
+//! Names from the job, made safe and short enough to print.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const FUNCTION_COLUMNS: usize = 48;
+
+/// Whether a terminal or an editor would act on the character, by moving the cursor or reordering the line.
+pub(crate) fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out unsafe characters, as `\n` or `\u{1b}`.
+pub(crate) fn safe(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+pub(crate) fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Cuts out the middle, since both ends of a name or a path say most.
+pub(crate) fn elide(text: &str, columns: usize) -> String {
+    let text = safe(text);
+    if text.width() <= columns {
+        return text;
+    }
+    let fitting = |chars: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
+        chars.take_while(|c| room.checked_sub(c.width().unwrap_or(1)).map(|left| room = left).is_some()).collect()
+    };
+    let head = fitting(&mut text.chars(), columns / 2);
+    let tail = fitting(&mut text.chars().rev(), columns.saturating_sub(columns / 2 + 1));
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// Drops generic arguments, then outer namespaces, until the name is of a readable length.
+pub(crate) fn function(name: &str) -> String {
+    if name.width() <= FUNCTION_COLUMNS {
+        return safe(name);
+    }
+    let plain = without_generics(name);
+    let mut rest = plain.as_str();
+    while rest.width() > FUNCTION_COLUMNS && rest.matches("::").count() > 1 {
+        rest = rest.split_once("::").map_or(rest, |(_, inner)| inner);
+    }
+    let mark = if rest.len() < plain.len() { "…::" } else { "" };
+    format!("{mark}{}", elide(rest, FUNCTION_COLUMNS))
+}
+
+fn without_generics(name: &str) -> String {
+    let mut plain = String::new();
+    // Rust's `<Type as Trait>::method` is known by its type.
+    let (mut in_type, mut depth) = (name.starts_with('<'), 0_usize);
+    let mut in_trait = false;
+    let mut previous = ' ';
+    for c in name.chars().skip(usize::from(in_type)) {
+        let is_operator = plain.trim_end_matches(['<', '>', '=', '-']).ends_with("operator") && depth == 0;
+        match c {
+            '<' if !is_operator => {
+                plain += if depth == 0 && !in_trait { "<…>" } else { "" };
+                depth += 1;
+            }
+            '>' if depth > 0 => depth -= usize::from(previous != '-'),
+            '>' if in_type => (in_type, in_trait) = (false, false),
+            _ if depth == 0 && !in_trait => plain.push(c),
+            _ => {}
+        }
+        if in_type && plain.ends_with(" as ") {
+            plain.truncate(plain.len() - " as ".len());
+            in_trait = true;
+        }
+        previous = c;
+    }
+    plain
+}
+
+/// As it would be typed to a shell.
+pub(crate) fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,:/@%".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_keep_their_type_and_method() {
+        for (long, short) in [
+            ("Matrix<double>::multiply", "Matrix<double>::multiply"),
+            ("geo::Tree<std::pair<int, std::vector<double>>, geo::Less<int>>::insert", "geo::Tree<…>::insert"),
+            ("geo::Tree<std::pair<int, std::vector<double>>, geo::Less>::operator<<", "geo::Tree<…>::operator<<"),
+            ("<app::Rows<fn() -> u8> as core::iter::traits::iterator::Iterator<A>>::next", "app::Rows<…>::next"),
+            (
+                "company::product::storage::engine::compaction::Planner::choose",
+                "…::storage::engine::compaction::Planner::choose",
+            ),
+        ] {
+            assert_eq!(function(long), short);
+        }
+    }
+
+    #[test]
+    fn eliding_counts_columns() {
+        assert_eq!(elide("一二三四五六七八九十", 9), "一二…九十");
+    }
+}
