@@ -38,7 +38,8 @@ pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, summary: &Summar
     let sparkline = timing::sparkline(&lead.history, summary.elapsed_s).map(|line| line + " ").unwrap_or_default();
     let when = [(CODE, sparkline), (PLAIN, timing::spans(&lead.when, summary.elapsed_s))];
     let (code, circumstances) = (place::code_line(lead), place::circumstances(lead, summary));
-    if code.is_empty() {
+    if code.is_empty() || !page.has_room(INDENT, &code, &when) {
+        page.paragraph(INDENT, &code);
         page.columns(INDENT, &[(PLAIN, circumstances)], &when);
     } else {
         page.columns(INDENT, &code, &when);
@@ -69,7 +70,10 @@ fn title(finding: &Finding) -> String {
 fn whereabouts(finding: &Finding) -> String {
     let place = &finding.focus;
     if place.function.as_ref().or(place.module.as_ref()).is_some_and(|name| finding.title.contains(name)) {
-        place::source(place).filter(|_| place.file.is_some()).map(|source| format!(" ({source})")).unwrap_or_default()
+        place::source(place)
+            .filter(|source| place.file.is_some() && !finding.title.contains(source))
+            .map(|source| format!(" ({source})"))
+            .unwrap_or_default()
     } else {
         place::brief(place).map(|place| format!(" in {place}")).unwrap_or_default()
     }
@@ -89,21 +93,21 @@ fn saving(gain: f64, summary: &Summary) -> String {
 /// The share, who causes it, and the evidence.
 fn account(finding: &Finding, summary: &Summary) -> String {
     let share = unbroken(&words::share(finding.share, finding.interval));
-    let (who, whose) = match finding.threads {
+    let (who, their) = match finding.threads {
         threads @ 2.. => (format!("{threads} threads spend"), "their"),
         _ if summary.threads > 1 => ("One thread spends".to_owned(), "its"),
         _ => ("The job spends".to_owned(), "its"),
     };
     let is_throughout = finding.when.is_empty() || timing::is_whole_run(&finding.when, summary.elapsed_s);
     let who = if is_throughout { who } else { format!("For that part of the run, {}", who.to_lowercase()) };
-    let mut text = format!("{who} {share} of {whose} time {}", finding.activity);
-    if let Some(cause) = &finding.cause {
-        text += &format!(", while {}", blame(cause, summary));
-    }
+    let mut text = format!("{who} {share} of {their} time {}", finding.activity);
     let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
     let figures: Vec<String> = measured.map(|(key, value)| words::figure(key, *value)).collect();
     if !figures.is_empty() {
-        text += &format!(": {}", figures.join(", "));
+        text += &format!(" ({})", figures.join(", "));
+    }
+    if let Some(cause) = &finding.cause {
+        text += &format!(", while {}", blame(cause, summary));
     }
     text.push('.');
     if finding.cause.as_ref().is_some_and(|cause| cause.inferred) {

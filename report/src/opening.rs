@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use unicode_width::UnicodeWidthStr;
 use whyslow_consultant::{Summary, View};
 use whyslow_store::{Ending, Run, RunInfo};
 
-use crate::names::{self, base_name, elide, quoted};
+use crate::names::{self, base_name, elide, quoted, safe};
 use crate::page::{PLAIN, Page, STRONG, WARNING, unbroken};
 use crate::words::{count, duration, fine_percent, percent};
 
@@ -30,11 +31,13 @@ pub(crate) fn no_finding(Run { info, view }: &Run) -> String {
     let threshold = fine_percent(summary.threshold);
     let mut text = if summary.too_short && info.attached {
         "Too short to judge: watch it for longer.".to_owned()
-    } else if summary.too_short && info.complete {
+    } else if summary.too_short && info.complete && matches!(info.ending, None | Some(Ending::Exited(0))) {
         "Too short to judge: give it more work, so that it runs for a few seconds.".to_owned()
+    } else if summary.too_short {
+        "Too short to judge.".to_owned()
     } else if !view.findings.is_empty() {
         return "No cost was confirmed that delays the job.".to_owned();
-    } else if summary.too_short || summary.ruled_out.is_empty() {
+    } else if summary.ruled_out.is_empty() {
         "No verdict: too little was measured to confirm or rule out anything.".to_owned()
     } else if !view.limits.is_empty() || !summary.not_tested.is_empty() {
         format!("No cost was confirmed above the {threshold} threshold, but not everything could be seen.")
@@ -49,12 +52,16 @@ pub(crate) fn no_finding(Run { info, view }: &Run) -> String {
 
 fn command(words: &[String]) -> String {
     let Some((program, arguments)) = words.split_first() else { return "The job".to_owned() };
-    let line = |program: &str| {
-        let words = [program].into_iter().chain(arguments.iter().map(String::as_str));
-        words.map(quoted).collect::<Vec<_>>().join(" ")
-    };
-    let whole = line(program);
-    elide(&if whole.len() <= COMMAND_COLUMNS { whole } else { line(base_name(program)) }, COMMAND_COLUMNS)
+    let arguments: Vec<String> = arguments.iter().map(|argument| safe(&quoted(argument))).collect();
+    let is_long = program.width() + arguments.iter().map(|word| 1 + word.width()).sum::<usize>() > COMMAND_COLUMNS;
+    let mut line = elide(&quoted(if is_long { base_name(program) } else { program }), COMMAND_COLUMNS);
+    for argument in arguments {
+        if line.width() + 1 + argument.width() > COMMAND_COLUMNS {
+            return line + " …";
+        }
+        line = format!("{line} {argument}");
+    }
+    line
 }
 
 fn tasks(summary: &Summary) -> String {

@@ -14,6 +14,7 @@ pub(crate) const WARNING: Style = AnsiColor::Red.on_default();
 
 /// Longer than any path that a user would want to copy whole.
 const WORD_COLUMNS: usize = 400;
+const GUTTER: usize = 2;
 const GLUE: &str = "\u{a0}";
 
 pub(crate) type Span = (Style, String);
@@ -21,6 +22,10 @@ pub(crate) type Span = (Style, String);
 /// Keeps a phrase on one line.
 pub(crate) fn unbroken(phrase: &str) -> String {
     phrase.replace(' ', GLUE)
+}
+
+fn width_of(spans: &[Span]) -> usize {
+    spans.iter().map(|(_, text)| safe(text).width()).sum()
 }
 
 pub(crate) struct Page {
@@ -55,6 +60,11 @@ impl Page {
         self.columns(lead, spans, &[]);
     }
 
+    /// Whether [`Self::columns`] would need only one line.
+    pub(crate) fn has_room(&self, lead: &str, left: &[Span], right: &[Span]) -> bool {
+        lead.width() + width_of(left) + GUTTER + width_of(right) <= self.width
+    }
+
     /// A paragraph with `right` against the right margin: on its last line if there is room, or else below.
     pub(crate) fn columns(&mut self, lead: &str, left: &[Span], right: &[Span]) {
         if left.iter().chain(right).all(|(_, text)| text.is_empty()) {
@@ -62,9 +72,9 @@ impl Page {
         }
         self.put(PLAIN, lead);
         self.flow(lead.width(), left);
-        let needed: usize = right.iter().map(|(_, text)| safe(text).width()).sum();
+        let needed = width_of(right);
         if needed > 0 {
-            if self.column + 2 + needed > self.width {
+            if self.column + GUTTER + needed > self.width {
                 self.end_line();
             }
             let start = self.width.saturating_sub(needed).max(lead.width());

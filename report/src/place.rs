@@ -19,7 +19,8 @@ pub(crate) fn code_line(finding: &Finding) -> Vec<Span> {
         (false, _) => "",
     };
     let mut spans = vec![(PLAIN, prefix.to_owned()), (CODE, name)];
-    spans.extend(source(place).map(|source| (PLAIN, format!("  {source}"))));
+    let set_off = |source| if place.file.is_some() { format!("  {source}") } else { format!(" ({source})") };
+    spans.extend(source(place).map(|source| (PLAIN, set_off(source))));
     let mut columns = 0;
     for (index, caller) in place.callers.iter().take(CALLERS).map(|caller| names::function(caller)).enumerate() {
         columns += caller.len();
@@ -38,7 +39,8 @@ pub(crate) fn circumstances(finding: &Finding, summary: &Summary) -> String {
     let call = place.call.as_deref().map(|call| format!("calling {}", names::function(call)));
     let object = place.object.as_deref().filter(|object| !finding.title.contains(object));
     let object = object.map(|object| format!("on {}", elide(object, NAME_COLUMNS)));
-    let peer = place.peer.as_deref().map(|peer| format!("with {peer} at the other end"));
+    let peer = place.peer.as_deref().filter(|peer| !finding.title.contains(peer));
+    let peer = peer.map(|peer| format!("with {peer} at the other end"));
     let task = task(place, summary).map(|task| format!("in {task}"));
     [call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
@@ -91,8 +93,8 @@ pub(crate) fn source(place: &Place) -> Option<String> {
         (Some(file), Some(line @ 1..)) => Some(format!("{}:{line}", short(file))),
         (Some(file), _) => Some(short(file)),
         // The name already holds the module.
-        _ if is_stripped(place) => Some(unbroken("(no symbols)")),
-        _ => place.function.as_ref().and(place.module.as_deref()).map(|module| format!("in {}", short(module))),
+        _ if is_stripped(place) => Some(unbroken("no symbols")),
+        _ => place.function.as_ref().and(place.module.as_deref()).map(short),
     }
 }
 

@@ -109,3 +109,34 @@ fn from_sql(value: ValueRef, is_json: bool) -> Result<Value, Fault> {
 pub(crate) fn real(row: &Row, column: &str) -> Result<f64, Fault> {
     Ok(row.get::<_, Option<f64>>(column)?.unwrap_or(f64::NAN))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Before {
+        name: String,
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct After {
+        name: String,
+        rank: Option<u32>,
+    }
+
+    #[test]
+    fn a_struct_can_gain_an_optional_field() {
+        let database = Connection::open_in_memory().unwrap();
+        database.execute_batch("CREATE TABLE t (position INTEGER PRIMARY KEY, name TEXT, extra TEXT)").unwrap();
+        let (before, after) = (Before { name: "a".into() }, |rank| After { name: "a".into(), rank });
+
+        write(&database, "t", [&before]).unwrap();
+        assert_eq!(read::<After>(&database, "t").unwrap(), [after(None)]);
+        write(&database, "t", [after(Some(3))]).unwrap();
+        assert_eq!(read::<After>(&database, "t").unwrap(), [after(Some(3))]);
+        assert_eq!(read::<Before>(&database, "t").unwrap(), [before]);
+    }
+}
