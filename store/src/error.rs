@@ -18,8 +18,8 @@ pub enum Error {
     Save { path: PathBuf, reason: String },
     #[error("cannot save to {0}: it was moved or removed during the run; use -o to keep it out of the job's way")]
     Removed(PathBuf),
-    #[error("another program has {0} locked; close that program and try again")]
-    Locked(PathBuf),
+    #[error("cannot {verb} {path}: another program has it locked; close that program and try again")]
+    Locked { path: PathBuf, verb: &'static str },
     #[error("{0} does not exist; {RUN_FILE}")]
     Missing(PathBuf),
     #[error("cannot read {path}: {reason}; check the path and its permissions (a run file is private to its owner)")]
@@ -54,7 +54,7 @@ pub(crate) enum Fault {
 impl Fault {
     pub(crate) fn while_saving(self, path: &Path) -> Error {
         match self.code() {
-            Some(ErrorCode::DatabaseBusy) => Error::Locked(path.into()),
+            Some(ErrorCode::DatabaseBusy) => Error::Locked { path: path.into(), verb: "save to" },
             _ if !path.exists() => Error::Removed(path.into()),
             _ => Error::Save { path: path.into(), reason: self.reason() },
         }
@@ -63,7 +63,7 @@ impl Fault {
     pub(crate) fn while_loading(self, path: &Path) -> Error {
         let (path, reason) = (path.into(), self.reason());
         match (self.code(), self) {
-            (Some(ErrorCode::DatabaseBusy), _) => Error::Locked(path),
+            (Some(ErrorCode::DatabaseBusy), _) => Error::Locked { path, verb: "read" },
             (_, Self::Io(error)) if error.kind() == io::ErrorKind::NotFound => Error::Missing(path),
             (Some(ErrorCode::CannotOpen | ErrorCode::SystemIoFailure), _) | (_, Self::Io(_)) => {
                 Error::Unreadable { path, reason }

@@ -77,7 +77,7 @@ fn a_reader_that_keeps_its_lock_costs_only_that_save() {
     let run = Run { view: made_up::run(1, 4).view, ..Run::default() };
     let reader = Connection::open(&path).unwrap();
     reader.execute_batch("BEGIN; SELECT * FROM run").unwrap();
-    assert!(matches!(file.save(&run), Err(Error::Locked(_))));
+    assert!(matches!(file.save(&run), Err(Error::Locked { .. })));
     drop(reader);
     assert_eq!(load(&path).unwrap(), Run::default());
     file.save(&run).unwrap();
