@@ -1,1 +1,25 @@
-//! Internal to whyslow: unwinding and naming the code of ELF files.
+//! Unwinding and naming the code of ELF files.
+//!
+//! An [`Unwinder`] turns registers and a copy of a stack into a [`Trace`], given the [`Module`]s in the thread's
+//! [`AddressSpace`]. A [`Namer`] turns that into functions, files and lines. Nothing here touches a process.
+//!
+//! Internal to whyslow: no part of this crate is a stable interface.
+#![forbid(unsafe_code)]
+
+mod cache;
+mod calls;
+mod debug_file;
+mod elf;
+mod error;
+mod first_reading;
+mod machine;
+mod module;
+mod naming;
+mod space;
+mod unwind;
+
+pub use error::Error;
+pub use module::Module;
+pub use naming::Namer;
+pub use space::{AddressSpace, Location};
+pub use unwind::{Registers, Trace, Unwinder};

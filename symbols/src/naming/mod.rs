@@ -1,0 +1,155 @@
+//! From a [`Trace`] to a [`Stack`] of named functions, files and lines.
+
+mod demangle;
+mod dwarf;
+mod library;
+mod names;
+mod runtime;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use whyslow_metrics::{Frame, Function, Limit, Stack};
+
+use self::demangle::demangle;
+use self::library::Library;
+pub(crate) use self::runtime::is_runtime_library;
+use crate::cache::Cache;
+use crate::elf::Slot;
+use crate::unwind::Site;
+use crate::{Location, Trace, first_reading};
+
+const ANONYMOUS_CODE: &str = "[anonymous code]";
+
+/// A real function and those inlined into it, outermost first.
+type Frames = Arc<[Arc<Frame>]>;
+type Key = (u64, u64);
+
+#[derive(Default)]
+pub struct Namer {
+    library: Library,
+    /// Weighed in frames, as are the next two.
+    stacks: Cache<Trace, Arc<Stack>, 100_000>,
+    sites: Cache<Key, Frames, 50_000>,
+    runtime_calls: Cache<(Key, Key), Frames, 25_000>,
+    frames: Cache<Arc<Frame>, Arc<Frame>, 28_000>,
+    functions: Cache<Arc<Function>, Arc<Function>, 14_000>,
+}
+
+impl Namer {
+    pub fn stack(&mut self, trace: &Trace) -> Arc<Stack> {
+        if let Some(stack) = self.stacks.get(trace) {
+            return stack;
+        }
+        let mut frames = Vec::new();
+        let mut caller = None;
+        for site in trace.sites.iter().rev() {
+            match site.location() {
+                Some(location) => frames.extend_from_slice(&self.called_frames(caller, location)),
+                None => frames.push(self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, false)),
+            }
+            caller = if let Site::Calling(location) = site { Some(location) } else { None };
+        }
+        trace.sites.iter().filter_map(Site::location).for_each(|location| self.library.note_problem(&location.module));
+        // The key and the stack's own header weigh too.
+        let weight = frames.len() + trace.sites.len() + 8;
+        self.stacks.insert(trace.clone(), Arc::new(Stack::new(frames, trace.is_truncated())), weight)
+    }
+
+    /// The global variable at `location`, with the offset if it is inside one.
+    pub fn data_symbol(&mut self, location: &Location) -> Option<String> {
+        self.library.names(&location.module).data_symbol(&location.module, location.address)
+    }
+
+    /// The CPU time that this thread has spent loading tables since it last asked, here or of an unwinder.
+    pub fn take_first_reading_time(&mut self) -> Duration {
+        first_reading::take()
+    }
+
+    /// Each module that could not be read in full, once.
+    pub fn take_problems(&mut self) -> Vec<Limit> {
+        std::mem::take(&mut self.library.problems)
+    }
+
+    /// None for a PLT stub, whose time goes to its caller.
+    fn frames_at(&mut self, location: &Location) -> Frames {
+        let Location { module, address } = location;
+        self.sites.get(&location.key()).unwrap_or_else(|| {
+            let is_stub = module.elf.is_stub(*address);
+            let frames = if is_stub { Vec::new() } else { self.library.names(module).frames(module, *address) };
+            let frames: Frames = frames.into_iter().map(|frame| self.share(frame)).collect();
+            self.sites.insert(location.key(), frames.clone(), 1 + frames.len())
+        })
+    }
+
+    fn called_frames(&mut self, call_site: Option<&Location>, location: &Location) -> Frames {
+        let frames = self.frames_at(location);
+        let is_runtime = frames.first().is_some_and(|frame| frame.function.runtime);
+        let Some(call_site) = call_site.filter(|_| is_runtime) else { return frames };
+        let key = (call_site.key(), location.key());
+        self.runtime_calls.get(&key).unwrap_or_else(|| {
+            let frames = self.as_called(call_site, location, &frames).unwrap_or(frames);
+            self.runtime_calls.insert(key, frames.clone(), frames.len())
+        })
+    }
+
+    /// Puts back what the caller called, where a tail call or an IFUNC has taken it off the stack: `strcspn` is
+    /// found running as a nameless variant, and a function that ends by calling it is not found at all.
+    fn as_called(&mut self, call_site: &Location, location: &Location, frames: &[Arc<Frame>]) -> Option<Frames> {
+        let module = &call_site.module;
+        let running = &frames.first()?.function;
+        let mut restored = Vec::new();
+        let mut target = module.callee(call_site.address.wrapping_add(1));
+        if let Some(Slot::Local(start)) = target {
+            let function = self.frames_at(&call_site.at(start)).first()?.function.clone();
+            if function.name == running.name || (function.runtime && !function.is_named()) {
+                return None;
+            }
+            // With one way out, that is the line it had reached and the call that it made.
+            match module.tail_calls(start)?.as_slice() {
+                [] => return None,
+                [(jump, onward)] => {
+                    restored.extend_from_slice(&self.frames_at(&call_site.at(*jump)));
+                    target = onward.clone();
+                }
+                _ => restored.push(self.share(Frame { function, file: None, line: None })),
+            }
+        }
+        let called = target.and_then(|target| self.runtime_entry(call_site, target, location));
+        let called = called.filter(|name| *name != running.name);
+        let is_replaced = called.is_some() && !running.is_named();
+        restored.extend(called.map(|name| self.bare_frame(name, location.module.path(), true)));
+        restored.extend_from_slice(&frames[usize::from(is_replaced)..]);
+        Some(restored.into())
+    }
+
+    /// The name of `target`, if that is a way into the runtime that is running at `location`.
+    fn runtime_entry(&mut self, call_site: &Location, target: Slot, location: &Location) -> Option<String> {
+        match target {
+            Slot::Import(symbol) => {
+                let name = demangle(&symbol, false);
+                let is_exported = location.module.exports().addresses(&symbol).next().is_some();
+                let is_runtime = is_exported && is_runtime_library(location.module.file_name());
+                (is_runtime || runtime::is_runtime_function(&name, None)).then_some(name)
+            }
+            // A resolver carries the name of the function that it chooses a variant of.
+            Slot::ChosenBy(resolver) => {
+                let function = self.frames_at(&call_site.at(resolver)).first()?.function.clone();
+                function.is_named().then(|| function.name.clone())
+            }
+            Slot::Local(_) => None,
+        }
+    }
+
+    fn bare_frame(&mut self, name: String, module: &str, runtime: bool) -> Arc<Frame> {
+        let function = Arc::new(Function { name, module: module.to_owned(), runtime });
+        self.share(Frame { function, file: None, line: None })
+    }
+
+    /// Makes equal frames and functions the same allocation, so that comparing them is mostly comparing pointers.
+    fn share(&mut self, frame: Frame) -> Arc<Frame> {
+        let function = self.functions.get_or_insert_with(frame.function.clone(), || frame.function);
+        let frame = Arc::new(Frame { function, file: frame.file, line: frame.line });
+        self.frames.get_or_insert_with(frame.clone(), || frame)
+    }
+}

@@ -1,0 +1,148 @@
+//! The names in one module, from its symbol tables and its debug information.
+
+use std::cell::OnceCell;
+
+use goblin::elf::program_header::PT_INTERP;
+use whyslow_metrics::{Frame, Function};
+
+use super::demangle::demangle;
+use super::dwarf::{DebugInfo, SourceFrame};
+use super::runtime;
+use crate::elf::{self, Elf, Kind, Symbol, SymbolTable};
+use crate::error::Result;
+use crate::{Module, debug_file, first_reading};
+
+pub(super) struct Names {
+    is_runtime: bool,
+    links_fortran: bool,
+    /// Where the C library's code starts in a static program. Linkers keep the order of their command line, on
+    /// which it comes last, and its first member to be pulled in is the one that `_start` calls.
+    libc_start: Option<u64>,
+    functions: Vec<SymbolTable>,
+    data: OnceCell<Vec<SymbolTable>>,
+    debug_info: Option<DebugInfo>,
+}
+
+impl Names {
+    pub(super) fn load(module: &Module) -> Self {
+        let is_runtime = runtime::is_runtime_library(module.file_name());
+        let needed = module.check(elf::needed_libraries(&module.elf)).unwrap_or_default();
+        let functions = symbol_tables(module, Kind::Code);
+        let is_static = needed.is_empty() && module.elf.segments(PT_INTERP).next().is_none();
+        let libc_start =
+            functions.first().filter(|_| is_static).and_then(|table| module.check(table.find("__libc_start_main"))?);
+        Self {
+            is_runtime,
+            links_fortran: needed.iter().any(|library| library.starts_with("libgfortran")),
+            libc_start,
+            functions,
+            data: OnceCell::new(),
+            // Time in a runtime is charged to the user's call, so its lines would be read for nothing.
+            debug_info: if is_runtime { None } else { debug_info(module) },
+        }
+    }
+
+    /// The real function at `address`, then those inlined into it.
+    pub(super) fn frames(&mut self, module: &Module, address: u64) -> Vec<Frame> {
+        let source = self.debug_info.as_mut().and_then(|info| module.check(info.source_at(address))?);
+        let in_fortran = source.as_ref().map_or(self.links_fortran, |source| source.is_fortran);
+        let mut source_frames = source.unwrap_or_default().frames.into_iter();
+        let mut real = source_frames.next().unwrap_or_default();
+
+        let symbol = self.symbol(module, address);
+        let declared = real.function.name.take();
+        let name = match symbol.as_ref().map(|symbol| demangle(&symbol.names[0], in_fortran)) {
+            Some(name) => name,
+            None => declared.unwrap_or_else(|| unnamed(module, address)),
+        };
+        let is_linked_runtime = real.function.file.is_none() && self.is_linked_runtime(address, symbol.as_ref());
+        let mut frames = vec![frame(module, name, real, self.is_runtime || is_linked_runtime)];
+        // Whatever is inlined into a nameless call is left to its caller too.
+        let named = source_frames.map_while(|mut inlined| Some((inlined.function.name.take()?, inlined)));
+        frames.extend(named.map(|(name, inlined)| frame(module, name, inlined, false)));
+        frames
+    }
+
+    fn symbol(&self, module: &Module, address: u64) -> Option<Symbol> {
+        // Assembly may give a symbol no size.
+        let sizeless = || {
+            let start = module.function_at(address)?.start;
+            find(module, &self.functions, |table| table.starting_at(start))
+        };
+        find(module, &self.functions, |table| table.covering(address)).or_else(sizeless)
+    }
+
+    fn is_linked_runtime(&self, address: u64, symbol: Option<&Symbol>) -> bool {
+        let Some(libc_start) = self.libc_start else { return false };
+        let names = symbol.map_or(&[][..], |symbol| &symbol.names);
+        let is_mangled = names.iter().any(|name| name.starts_with('_') && !runtime::is_reserved(name));
+        (address >= libc_start && !is_mangled && names != ["main"])
+            || names.iter().any(|name| runtime::is_reserved(name))
+    }
+
+    pub(super) fn data_symbol(&self, module: &Module, address: u64) -> Option<String> {
+        let tables = self.data.get_or_init(|| first_reading::timed(|| symbol_tables(module, Kind::Data)));
+        let symbol = find(module, tables, |table| table.covering(address))?;
+        let name = demangle(&symbol.names[0], self.links_fortran);
+        Some(match address - symbol.address {
+            0 => name,
+            offset => format!("{name}+{offset:#x}"),
+        })
+    }
+
+    pub(super) fn resident_size(&self) -> usize {
+        let tables = self.functions.iter().chain(self.data.get().into_iter().flatten());
+        tables.map(SymbolTable::resident_size).sum::<usize>()
+            + self.debug_info.as_ref().map_or(0, DebugInfo::resident_size)
+    }
+}
+
+fn find(
+    module: &Module,
+    tables: &[SymbolTable],
+    look: impl Fn(&SymbolTable) -> Result<Option<Symbol>>,
+) -> Option<Symbol> {
+    tables.iter().find_map(|table| module.check(look(table))?)
+}
+
+fn frame(module: &Module, name: String, source: SourceFrame, known_runtime: bool) -> Frame {
+    let SourceFrame { function, mut file, mut line } = source;
+    let runtime = known_runtime || runtime::is_runtime_function(&name, function.file.as_deref());
+    // Optimisers lose track of some inlined code. A line of a system header would mislead.
+    if !runtime && file.as_deref().is_some_and(runtime::is_runtime_source) {
+        (file, line) = (function.file, None);
+    }
+    Frame { function: Function { name, module: module.path().to_owned(), runtime }.into(), file, line }
+}
+
+/// Code that no table bounds is named after the end of the function before it, so that it stays one thing.
+fn unnamed(module: &Module, address: u64) -> String {
+    let gap_start = || {
+        let previous = module.unwind_tables().filter_map(|tables| tables.start_before(address)).max()?;
+        Some(module.function_at(previous)?.end)
+    };
+    let start = module.function_at(address).map(|function| function.start).or_else(gap_start);
+    let start = start.or_else(|| Some(module.elf.segment_at(address)?.p_vaddr)).unwrap_or(address);
+    format!("{}+{start:#x}", module.file_name())
+}
+
+/// The best table alone if it is complete, else MiniDebugInfo and the dynamic symbols that it leaves out.
+fn symbol_tables(module: &Module, kind: Kind) -> Vec<SymbolTable> {
+    let load = |elf: &Elf| module.check(SymbolTable::load(elf, kind)).flatten();
+    let mut files = std::iter::once(&module.elf).chain(std::iter::once_with(|| module.debug_file()).flatten());
+    if let Some(table) = files.find(|elf| SymbolTable::is_complete_in(elf)).and_then(load) {
+        return vec![table];
+    }
+    let packed = module.check(module.elf.contents_of(".gnu_debugdata")).flatten();
+    let mini = packed.and_then(|packed| module.check(elf::unpack_xz(packed).and_then(Elf::parse)));
+    std::iter::once(&module.elf).chain(&mini).filter_map(load).collect()
+}
+
+fn debug_info(module: &Module) -> Option<DebugInfo> {
+    let elf = if DebugInfo::is_in(&module.elf) {
+        &module.elf
+    } else {
+        module.debug_file().filter(|elf| DebugInfo::is_in(elf))?
+    };
+    module.check(DebugInfo::load(elf, debug_file::find_supplement(module, elf).as_ref()))
+}

@@ -1,0 +1,124 @@
+//! From registers and a copy of the stack to a [`Trace`]. What cannot be shown is left out, and the trace says so.
+
+mod recovery;
+mod rule;
+mod tables;
+mod trace;
+
+use std::time::Duration;
+
+use self::recovery::Evidence;
+use self::rule::{Rule, Step};
+pub(crate) use self::tables::UnwindTables;
+pub use self::trace::Trace;
+pub(crate) use self::trace::{End, Site};
+use crate::cache::Cache;
+use crate::{AddressSpace, Location, first_reading};
+
+const MOST_FRAMES: usize = 512;
+/// The length of the loader's entry code, which calls constructors and has no unwind table.
+const ENTRY_CODE_SIZE: u64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    /// The kernel does not tell it for a blocked thread.
+    pub bp: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct StackCopy<'a> {
+    start: u64,
+    bytes: &'a [u8],
+}
+
+impl StackCopy<'_> {
+    fn word(self, address: u64) -> Result<u64, End> {
+        let offset = address.checked_sub(self.start).ok_or(End::NoWayOn)?;
+        let bytes = self.bytes.get(offset as usize..).and_then(<[u8]>::first_chunk).ok_or(End::OutOfStack)?;
+        Ok(u64::from_ne_bytes(*bytes))
+    }
+}
+
+/// What is known of the thread being unwound.
+#[derive(Clone, Copy)]
+struct Thread<'a> {
+    space: &'a AddressSpace,
+    stack: StackCopy<'a>,
+}
+
+/// One frame of a walk up the stack.
+#[derive(Clone, Copy)]
+struct Cursor {
+    registers: Registers,
+    is_calling: bool,
+}
+
+impl Cursor {
+    fn site(self, space: &AddressSpace) -> Result<Site, End> {
+        let address = self.registers.ip.wrapping_sub(self.is_calling.into());
+        match space.locate_code(address) {
+            Some(location) if self.is_calling => Ok(Site::Calling(location)),
+            Some(location) => Ok(Site::Running(location)),
+            None if space.covers(address) => Ok(Site::Anonymous),
+            None => Err(End::Unmapped),
+        }
+    }
+
+    fn step(self, step: &Step, stack: StackCopy) -> Result<Self, End> {
+        Ok(Self { registers: step.apply(self.registers, stack)?, is_calling: !step.is_signal })
+    }
+}
+
+#[derive(Default)]
+pub struct Unwinder {
+    rules: Cache<(u64, u64), Rule, 28_000>,
+    evidence: Evidence,
+}
+
+impl Unwinder {
+    /// `stack` is a copy of the thread's memory from its stack pointer upwards.
+    pub fn unwind(&mut self, space: &AddressSpace, registers: Registers, stack: &[u8]) -> Trace {
+        let thread = Thread { space, stack: StackCopy { start: registers.sp, bytes: stack } };
+        let mut sites = Vec::with_capacity(16);
+        let mut cursor = Cursor { registers, is_calling: false };
+        loop {
+            match self.visit(thread, cursor, &mut sites) {
+                Ok(caller) => cursor = caller,
+                Err(end) => return Trace { sites, end },
+            }
+        }
+    }
+
+    /// The CPU time that this thread has spent loading tables since it last asked, here or of a namer.
+    pub fn take_first_reading_time(&mut self) -> Duration {
+        first_reading::take()
+    }
+
+    fn visit(&mut self, thread: Thread, cursor: Cursor, sites: &mut Vec<Site>) -> Result<Cursor, End> {
+        if sites.len() == MOST_FRAMES {
+            return Err(End::TooDeep);
+        }
+        let location = sites.push_mut(cursor.site(thread.space)?).location().ok_or(End::NoWayOn)?;
+        match self.rule(location) {
+            Rule::Step(step) if step.needs_frame_pointer() && cursor.registers.bp.is_none() => {
+                self.recover_frame_pointer(thread, cursor, location, &step)
+            }
+            Rule::Step(step) => cursor.step(&step, thread.stack),
+            Rule::Outermost => Err(End::Outermost),
+            Rule::Missing if !cursor.is_calling => self.leave_frameless_code(thread, cursor, location),
+            Rule::Missing | Rule::Unsupported => Err(End::NoWayOn),
+        }
+    }
+
+    fn rule(&mut self, location: &Location) -> Rule {
+        let Location { module, address } = location;
+        self.rules.get_or_insert_with(location.key(), || {
+            let in_entry_code = module.elf.entry != 0 && address.wrapping_sub(module.elf.entry) < ENTRY_CODE_SIZE;
+            let rule = module.unwind_tables().find_map(|tables| module.check(tables.rule(*address))?);
+            let is_loader = crate::naming::is_runtime_library(module.file_name());
+            rule.unwrap_or(if in_entry_code && is_loader { Rule::Outermost } else { Rule::Missing })
+        })
+    }
+}

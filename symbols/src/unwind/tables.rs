@@ -1,0 +1,148 @@
+//! An index of `.eh_frame` or `.debug_frame`. The entries themselves stay in the file.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, UnwindSection};
+use goblin::elf::program_header::PT_GNU_EH_FRAME;
+
+use super::rule::Rule;
+use crate::elf::{Elf, PagedReader, Source};
+use crate::error::{Error, Result};
+use crate::machine::WORD;
+
+const MOST_FUNCTIONS: usize = 1_000_000;
+
+#[derive(Clone, Copy)]
+enum Format {
+    EhFrame { address: u64 },
+    DebugFrame,
+}
+
+/// Functions' starts and their entries' offsets.
+type Starts = Vec<(u64, usize)>;
+
+pub(crate) struct UnwindTables {
+    section: Source,
+    format: Format,
+    lowest: u64,
+    /// As `Starts`, but sorted, measured from `lowest` and half the size.
+    index: Vec<(u32, u32)>,
+}
+
+impl UnwindTables {
+    pub(crate) fn eh_frame(elf: &Elf) -> Result<Option<Self>> {
+        if let Some(tables) = Self::from_header(elf)? {
+            return Ok(Some(tables));
+        }
+        let Some(header) = elf.section(".eh_frame") else { return Ok(None) };
+        let (section, format) = (elf.contents(header)?, Format::EhFrame { address: header.sh_addr });
+        let starts = scan(&eh_frame(&section), &format.bases())?;
+        Ok(Some(Self::new(section, format, starts)))
+    }
+
+    pub(crate) fn debug_frame(elf: &Elf) -> Result<Option<Self>> {
+        let Some(section) = elf.contents_of(".debug_frame")? else { return Ok(None) };
+        let starts = scan(&debug_frame(&section), &BaseAddresses::default())?;
+        Ok(Some(Self::new(section, Format::DebugFrame, starts)))
+    }
+
+    /// Takes the index that the linker made, which static programs often lack.
+    fn from_header(elf: &Elf) -> Result<Option<Self>> {
+        let Some(segment) = elf.segments(PT_GNU_EH_FRAME).next() else { return Ok(None) };
+        let bases = BaseAddresses::default().set_eh_frame_hdr(segment.p_vaddr);
+        let bytes = elf.source.read(segment.p_offset, segment.p_filesz)?;
+        let header = EhFrameHdr::new(&bytes, gimli::LittleEndian).parse(&bases, WORD as u8)?;
+        let Some(table) = header.table() else { return Ok(None) };
+        let address = header.eh_frame_ptr().direct()?;
+        let (mut entries, mut starts) = (table.iter(&bases), Vec::new());
+        while let Some((start, entry)) = entries.next()? {
+            add(&mut starts, start.direct()?, entry.direct()?.wrapping_sub(address) as usize)?;
+        }
+        Ok(Some(Self::new(elf.loaded_from(address)?, Format::EhFrame { address }, starts)))
+    }
+
+    fn new(section: Source, format: Format, starts: Starts) -> Self {
+        let lowest = starts.iter().map(|(start, _)| *start).min().unwrap_or(0);
+        let narrow = |&(start, offset): &(u64, usize)| u32::try_from(start - lowest).ok().zip(offset.try_into().ok());
+        let mut index: Vec<_> = starts.iter().filter_map(narrow).collect();
+        index.sort_unstable();
+        index.shrink_to_fit();
+        Self { section, format, lowest, index }
+    }
+
+    pub(crate) fn function_at(&self, address: u64) -> Result<Option<Range<u64>>> {
+        let entry = match self.format {
+            Format::EhFrame { .. } => self.entry(&eh_frame(&self.section), address)?,
+            Format::DebugFrame => self.entry(&debug_frame(&self.section), address)?,
+        };
+        Ok(entry.map(|entry| entry.initial_address()..entry.end_address()))
+    }
+
+    /// The start of the last function that begins at or before `address`, whether or not it reaches that far.
+    pub(crate) fn start_before(&self, address: u64) -> Option<u64> {
+        self.indexed_before(address).map(|(start, _)| self.lowest + u64::from(start))
+    }
+
+    pub(super) fn rule(&self, address: u64) -> Result<Option<Rule>> {
+        match self.format {
+            Format::EhFrame { .. } => self.rule_in(&eh_frame(&self.section), address),
+            Format::DebugFrame => self.rule_in(&debug_frame(&self.section), address),
+        }
+    }
+
+    fn rule_in(&self, section: &impl UnwindSection<PagedReader>, address: u64) -> Result<Option<Rule>> {
+        let entry = self.entry(section, address)?;
+        entry.map(|entry| Ok(Rule::from_entry(section, &self.format.bases(), &entry, address)?)).transpose()
+    }
+
+    fn indexed_before(&self, address: u64) -> Option<(u32, u32)> {
+        let relative = address.checked_sub(self.lowest)?;
+        self.index[..self.index.partition_point(|&(start, _)| u64::from(start) <= relative)].last().copied()
+    }
+
+    fn entry<S: UnwindSection<PagedReader>>(
+        &self,
+        section: &S,
+        address: u64,
+    ) -> Result<Option<FrameDescriptionEntry<PagedReader>>> {
+        let Some((_, offset)) = self.indexed_before(address) else { return Ok(None) };
+        let entry = section.fde_from_offset(&self.format.bases(), (offset as usize).into(), S::cie_from_offset)?;
+        Ok(entry.contains(address).then_some(entry))
+    }
+}
+
+impl Format {
+    fn bases(self) -> BaseAddresses {
+        match self {
+            Self::EhFrame { address } => BaseAddresses::default().set_eh_frame(address),
+            Self::DebugFrame => BaseAddresses::default(),
+        }
+    }
+}
+
+fn eh_frame(section: &Source) -> EhFrame<PagedReader> {
+    PagedReader::new(section.clone()).into()
+}
+
+fn debug_frame(section: &Source) -> DebugFrame<PagedReader> {
+    PagedReader::new(section.clone()).into()
+}
+
+fn scan<S: UnwindSection<PagedReader>>(section: &S, bases: &BaseAddresses) -> Result<Starts> {
+    let (mut entries, mut starts) = (section.entries(bases), Vec::new());
+    while let Some(entry) = entries.next()? {
+        if let CieOrFde::Fde(entry) = entry {
+            let entry = entry.parse(S::cie_from_offset)?;
+            // The linker leaves the entries of discarded functions at address 0.
+            if entry.initial_address() != 0 && entry.len() != 0 {
+                add(&mut starts, entry.initial_address(), entry.offset())?;
+            }
+        }
+    }
+    Ok(starts)
+}
+
+fn add(starts: &mut Starts, start: u64, offset: usize) -> Result<()> {
+    starts.push((start, offset));
+    if starts.len() > MOST_FUNCTIONS { Err(Error::TooLarge("unwind table")) } else { Ok(()) }
+}
