@@ -1,0 +1,165 @@
+//! Starts a job so that it cannot tell whyslow is there, and sees it to its end.
+//!
+//! ```text
+//! whyslow ── whyslow-helper ── the job      the helper has left the session; the job has not
+//!        └── whyslow-witness                tells signals for the process group from those for whyslow alone
+//! ```
+//!
+//! The helper is the job's parent because under Yama only an ancestor may trace.
+
+mod parent;
+mod relay;
+mod witness;
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
+
+use self::relay::Relay;
+pub use self::relay::{EndRequests, allow_background_writes};
+use self::witness::Witness;
+use crate::Stopper;
+use crate::stopper::Channel;
+use crate::sys::process::{self, Change, InheritedDescriptors};
+use crate::sys::signals::{self, Disposition};
+
+/// The helper takes longer than this to end only if it is seeing an orphan through a system call.
+const HELPER_PATIENCE: Duration = Duration::from_millis(100);
+
+/// A job that is forked, and waits before its exec. Dropping it ends that process, with the command never run.
+pub struct HeldJob {
+    job: Job,
+    gate: UnixStream,
+    inherited: InheritedDescriptors,
+}
+
+impl HeldJob {
+    /// Call it before starting any thread. From here on, signals sent to whyslow are passed to the job.
+    pub fn fork(command: &[OsString]) -> io::Result<(Self, Stopper)> {
+        let command = command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+        let inherited = InheritedDescriptors::find();
+        relay::block_signals()?;
+        // Were SIGCHLD ignored, the kernel would throw the job's status away.
+        signals::set_disposition(Signal::SIGCHLD, Disposition::EndingsOnly);
+        // If the helper is killed, the job becomes our child. An emulator or a sandbox may refuse; that is no obstacle.
+        let _ = prctl::set_child_subreaper(true);
+
+        let (channel, helper_channel) = Channel::pair()?;
+        let (mut news, helper_news) = UnixStream::pair()?;
+        let (gate, job_gate) = UnixStream::pair()?;
+        let our_gate = gate.as_raw_fd();
+        let helper = process::fork(move || {
+            // The held job learns that whyslow has gone from the gate's closing, so it must not hold this end itself.
+            process::close_in_child(our_gate);
+            parent::run(&command, job_gate, helper_news, helper_channel)
+        })?;
+        let pid = match receive_number(&mut news)? {
+            errno @ ..0 => return Err(io::Error::from_raw_os_error(-errno)),
+            pid => Pid::from_raw(pid),
+        };
+        let (witness, witness_pid) = Witness::fork()?;
+        Relay::start(pid, helper, witness)?;
+        Ok((
+            Self { job: Job { pid, helper, witness: witness_pid, news, status: OnceLock::new() }, gate, inherited },
+            Stopper::new(helper, channel),
+        ))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.job.pid.as_raw().cast_unsigned()
+    }
+
+    /// Lets the job exec. An error is that of the exec.
+    pub fn release(mut self) -> io::Result<Job> {
+        // The gate closes on exec. It is also closed if the job was killed while held, which `wait` will tell.
+        let _ = self.gate.write_all(&[1]);
+        if let Ok(errno) = receive_number(&mut self.gate) {
+            return Err(io::Error::from_raw_os_error(errno));
+        }
+        // When the job closes a pipe, the other end must see it closed. Only stderr is kept, for the report.
+        self.inherited.close();
+        if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+            let _ = (dup2_stdin(&null), dup2_stdout(&null));
+        }
+        Ok(self.job)
+    }
+}
+
+/// A job that has started.
+pub struct Job {
+    pid: Pid,
+    helper: Pid,
+    witness: Pid,
+    /// Brings the job's pid and then its wait status. Closing it lets the helper reap the job.
+    news: UnixStream,
+    status: OnceLock<Result<ExitStatus, Errno>>,
+}
+
+impl Job {
+    /// Waits for the job's first process to end. That stays a zombie until [`Job::exit_alike`], so its last counts can
+    /// be read, and its pid is given to no other process.
+    pub fn wait(&self) -> io::Result<ExitStatus> {
+        Ok((*self.status.get_or_init(|| self.await_status()))?)
+    }
+
+    fn await_status(&self) -> Result<ExitStatus, Errno> {
+        if let Ok(status) = receive_number(&mut &self.news) {
+            return Ok(ExitStatus::from_raw(status));
+        }
+        // The helper was killed, and once it has gone its children are ours.
+        let _ = waitpid(self.helper, None);
+        loop {
+            match process::peek(WaitPidFlag::empty())? {
+                Some((pid, Change::Ended(status))) if pid == self.pid => return Ok(status),
+                Some((orphan, _)) => _ = process::reap(orphan),
+                None => {}
+            }
+        }
+    }
+
+    /// Ends whyslow with the job's status, or by the job's signal.
+    pub fn exit_alike(&self, status: ExitStatus) -> ! {
+        // `time` and batch systems see the job's use of resources only if each parent has collected its child.
+        let _ = self.news.shutdown(std::net::Shutdown::Both);
+        let deadline = Instant::now() + HELPER_PATIENCE;
+        while !process::reap(self.helper) && Instant::now() < deadline {
+            thread::sleep(Duration::from_micros(200));
+        }
+        process::reap(self.pid);
+        // In a container there may be no init to collect what we leave.
+        if !process::reap(self.witness) {
+            let _ = kill(self.witness, Signal::SIGKILL).and_then(|()| waitpid(self.witness, None));
+        }
+        if let Some(signal) = status.signal() {
+            // A core of ours would replace the job's.
+            let _ = prctl::set_dumpable(false);
+            signals::raise_unhandled(signal);
+            process::exit_now(128 + signal);
+        }
+        process::exit_now(status.code().unwrap_or(1))
+    }
+}
+
+fn send_number(to: &mut impl Write, number: i32) -> io::Result<()> {
+    to.write_all(&number.to_ne_bytes())
+}
+
+fn receive_number(from: &mut impl Read) -> io::Result<i32> {
+    let mut bytes = [0; size_of::<i32>()];
+    from.read_exact(&mut bytes)?;
+    Ok(i32::from_ne_bytes(bytes))
+}

@@ -1,0 +1,115 @@
+//! Samples a running thread by stopping it briefly, for machines that refuse perf events.
+//!
+//! A tracer that is stopped or killed in mid-step freezes or disturbs the job. So all ptrace work is done by a helper
+//! process that has no terminal, blocks every signal, and finishes its steps when whyslow ends.
+
+mod remainder;
+pub(crate) mod service;
+pub(crate) mod step;
+pub(crate) mod task;
+mod wire;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::Pid;
+use whyslow_symbols::Registers;
+
+pub(crate) use self::wire::Channel;
+use self::wire::Order;
+#[cfg(target_arch = "x86_64")]
+use self::x86_64 as arch;
+use crate::sys::process;
+
+/// How long a thread may take to stop. One that is later is let go at once by the helper.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// A thread as it was when it was stopped.
+#[derive(Clone, Debug)]
+pub struct Interrupted {
+    pub registers: Registers,
+    /// Copied from the stack pointer upwards. Shorter than was asked for where the stack ends, or past 256 KiB.
+    pub stack: Vec<u8>,
+    /// The system call that the thread was inside.
+    pub system_call: Option<i64>,
+    pub stopped_for: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StopError {
+    #[error("ptrace is refused (`whyslow doctor` says how to allow it)")]
+    Refused,
+    #[error("process {0} is already tracing the job")]
+    AlreadyTraced(u32),
+    #[error("the helper process that stops threads has been killed")]
+    HelperGone,
+}
+
+/// whyslow's end of the helper process.
+#[derive(Debug)]
+pub struct Stopper {
+    helper: Pid,
+    channel: Channel,
+    orders: u64,
+    buffer: Vec<u8>,
+    cpu_time: Cell<Duration>,
+}
+
+impl Stopper {
+    /// Starts a helper for a job that is already running. Call it before starting any thread.
+    pub fn spawn() -> io::Result<Self> {
+        let (ours, theirs) = Channel::pair()?;
+        let helper = process::fork(move || {
+            service::become_helper(&[theirs.as_raw_fd()]);
+            service::serve(theirs);
+            service::exit_when_idle()
+        })?;
+        Ok(Self::new(helper, ours))
+    }
+
+    pub(crate) fn new(helper: Pid, channel: Channel) -> Self {
+        Self { helper, channel, orders: 0, buffer: Vec::new(), cpu_time: Cell::default() }
+    }
+
+    /// Gives `None` if the thread has gone, is no longer running, may be about to exec, or did not stop in time.
+    pub fn sample(&mut self, tid: u32, stack_bytes: usize) -> Result<Option<Interrupted>, StopError> {
+        self.orders += 1;
+        let order = Order { number: self.orders, tid: Pid::from_raw(tid.cast_signed()), stack_bytes };
+        match self.exchange(order) {
+            Ok(outcome) => outcome,
+            Err(Errno::EAGAIN | Errno::EINTR | Errno::ENOBUFS | Errno::ENOMEM) => Ok(None),
+            Err(_) => Err(StopError::HelperGone),
+        }
+    }
+
+    fn exchange(&mut self, order: Order) -> Result<wire::Outcome, Errno> {
+        self.channel.send_order(order)?;
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let (number, outcome) = self.channel.receive_outcome(&mut self.buffer, deadline)?;
+            // Anything else answers an order that was given up on.
+            if number == order.number {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// The processor time that the helper has used.
+    pub fn cpu_time(&self) -> Duration {
+        if let Ok(time) = clock_getcpuclockid(self.helper).and_then(clock_gettime) {
+            self.cpu_time.set(time.into());
+        }
+        self.cpu_time.get()
+    }
+
+    /// The orphans of a launched job become this process's children.
+    pub fn helper_pid(&self) -> u32 {
+        self.helper.as_raw().cast_unsigned()
+    }
+}

@@ -1,0 +1,71 @@
+//! What the helper asks `/proc` about a thread.
+
+use std::fs::{self, File};
+use std::io::Read;
+
+use nix::libc;
+use nix::unistd::Pid;
+
+/// A forked process that has run for less than this is likely to be on its way to an exec.
+const EXEC_LIKELY_NS: u64 = 1_000_000;
+
+/// Reads a short file with one call.
+fn read(tid: Pid, name: &str) -> Option<String> {
+    let mut buffer = [0; 1024];
+    let length = File::open(format!("/proc/{tid}/task/{tid}/{name}")).ok()?.read(&mut buffer).ok()?;
+    Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+}
+
+/// A blocked thread would have its call interrupted, and a set-uid program that is exec'd while traced runs without
+/// its privileges.
+pub(super) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
+    let stat = read(tid, "stat")?;
+    let after_name: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let field = |number_in_manual: usize| after_name.get(number_in_manual - 3).copied();
+    let (state, flags, exit_signal) = (field(3)?, field(9)?.parse::<u32>().ok()?, field(38)?);
+    let has = |flag: i32| flags & flag.cast_unsigned() != 0;
+    let is_forked_process = has(libc::PF_FORKNOEXEC) && exit_signal != "-1";
+    let is_new = || run_time_ns(tid).is_some_and(|time| time < EXEC_LIKELY_NS);
+    Some(state == "R" && !has(libc::PF_EXITING) && !(is_forked_process && is_new()))
+}
+
+fn run_time_ns(tid: Pid) -> Option<u64> {
+    read(tid, "schedstat")?.split(' ').next()?.parse().ok()
+}
+
+/// A number from a file of `Name: value` lines.
+fn number(path: &str, name: &str, radix: u32) -> Option<u64> {
+    let bytes = fs::read(path).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    u64::from_str_radix(value.trim(), radix).ok()
+}
+
+fn status(tid: Pid, name: &str, radix: u32) -> Option<u64> {
+    number(&format!("/proc/{tid}/status"), name, radix)
+}
+
+fn lists(tid: Pid, mask: &str, signal: i32) -> bool {
+    status(tid, mask, 16).is_some_and(|bits| (1..=64).contains(&signal) && (bits >> (signal - 1)) & 1 == 1)
+}
+
+/// The process that traces the thread.
+pub(super) fn tracer(tid: Pid) -> Option<u32> {
+    let tracing_thread = status(tid, "TracerPid", 10).filter(|&tracer| tracer != 0)?;
+    status(Pid::from_raw(tracing_thread as i32), "Tgid", 10).map(|pid| pid as u32)
+}
+
+/// The kernel drops such signals when they are sent, unless their target is being traced.
+pub(super) fn ignores(tid: Pid, signal: i32) -> bool {
+    let ignored_by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal);
+    lists(tid, "SigIgn", signal) || (ignored_by_default && !lists(tid, "SigCgt", signal))
+}
+
+pub(crate) fn has_pending(pid: Pid, signal: i32) -> bool {
+    lists(pid, "ShdPnd", signal)
+}
+
+pub(super) fn descriptor_blocks(tid: Pid, descriptor: u32) -> bool {
+    number(&format!("/proc/{tid}/fdinfo/{descriptor}"), "flags", 8)
+        .is_some_and(|flags| flags & libc::O_NONBLOCK as u64 == 0)
+}

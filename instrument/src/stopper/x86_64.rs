@@ -1,0 +1,76 @@
+//! The registers of a stopped thread, and how x86-64 makes system calls.
+
+use nix::errno::Errno;
+use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+use whyslow_symbols::Registers;
+
+/// The kernel restarts a call that gave this, unless a signal handler runs first: then the job sees EINTR.
+const ERESTARTNOHAND: i64 = 514;
+const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
+const CODE_SEGMENT_64_BIT: u64 = 0x33;
+const SYS_CLOSE_32_BIT: i64 = 6;
+
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub(super) number: i64,
+    pub(super) arguments: [u64; 6],
+}
+
+impl Call {
+    /// A call shaped like `sendto`, with no buffer yet and no address.
+    pub(super) fn on_descriptor(number: i64, descriptor: u64, flags: u64) -> Self {
+        Self { number, arguments: [descriptor, 0, 0, flags, 0, 0] }
+    }
+}
+
+/// Writing registers fails only if the thread has been killed, so the methods that write them give no error.
+pub(super) struct Context(user_regs_struct);
+
+impl Context {
+    pub(super) fn read(tid: Pid) -> Result<Self, Errno> {
+        ptrace::getregs(tid).map(Self)
+    }
+
+    pub(super) fn registers(&self) -> Registers {
+        Registers { ip: self.0.rip, sp: self.0.rsp, bp: Some(self.0.rbp) }
+    }
+
+    /// The call that the thread is leaving.
+    pub(super) fn system_call(&self) -> Option<i64> {
+        i64::try_from(self.0.orig_rax).ok()
+    }
+
+    /// The same with its arguments, unless this is 32-bit code, whose calls have other numbers.
+    pub(super) fn native_call(&self) -> Option<Call> {
+        let user_regs_struct { rdi, rsi, rdx, r10, r8, r9, cs, .. } = self.0;
+        let number = self.system_call().filter(|_| cs == CODE_SEGMENT_64_BIT)?;
+        Some(Call { number, arguments: [rdi, rsi, rdx, r10, r8, r9] })
+    }
+
+    pub(super) fn result(&self) -> i64 {
+        self.0.rax.cast_signed()
+    }
+
+    /// Most calls restart by themselves after a stop, but `epoll_wait`, `sigtimedwait` and a few more give EINTR.
+    pub(super) fn restart_if_interrupted(&self, tid: Pid) {
+        // An interrupted `close` has closed its descriptor, whose number may already be another file's.
+        let close = if self.0.cs == CODE_SEGMENT_64_BIT { libc::SYS_close } else { SYS_CLOSE_32_BIT };
+        if self.result() == -i64::from(libc::EINTR) && self.system_call().is_some_and(|call| call != close) {
+            self.return_with(tid, (-ERESTARTNOHAND).cast_unsigned());
+        }
+    }
+
+    /// Has the thread run its `syscall` instruction again, for this call.
+    pub(super) fn make_call(&self, tid: Pid, call: &Call) {
+        let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
+        let (rip, rax) = (self.0.rip.wrapping_sub(SYSCALL_INSTRUCTION_BYTES), call.number.cast_unsigned());
+        let _ = ptrace::setregs(tid, user_regs_struct { rip, rax, rdi, rsi, rdx, r10, r8, r9, ..self.0 });
+    }
+
+    /// Puts the thread back as it was, but for the result of its call.
+    pub(super) fn return_with(&self, tid: Pid, result: u64) {
+        let _ = ptrace::setregs(tid, user_regs_struct { rax: result, ..self.0 });
+    }
+}
