@@ -1,1 +1,68 @@
-fn main() {}
+//! The `whyslow` command. It wires the instrument to the consultant, and the consultant to the run file and reports.
+#![forbid(unsafe_code)]
+
+mod commands;
+mod console;
+mod destination;
+mod options;
+mod recorder;
+mod search;
+mod slow_program;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{attach, demo, doctor, report, run};
+
+/// Says why a running job is slow, where, when, and what a fix would save.
+#[derive(Parser)]
+#[command(version, after_help = "Try `whyslow demo`, and then `whyslow run -- ./your-job`.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Search while a command runs, and report on stderr at its end
+    Run(run::Arguments),
+    /// Search a running process and its descendants, then leave it running
+    Attach(attach::Arguments),
+    /// Search a built-in slow program
+    Demo(demo::Arguments),
+    /// Say what this machine allows, what each refusal costs, and how to lift it
+    Doctor,
+    /// Print the report of a saved run
+    Report(report::Arguments),
+    #[command(name = demo::JOB_COMMAND, hide = true)]
+    DemoJob,
+}
+
+fn main() -> ExitCode {
+    // Under `run` the low statuses are the job's.
+    let launches = env::args_os().nth(1).is_some_and(|word| word == "run" || word == "demo");
+    let (misused, failed) = if launches { (run::NOT_STARTED, run::NOT_STARTED) } else { (2, 1) };
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { misused } else { 0 });
+        }
+    };
+    let outcome = match command {
+        Command::Run(arguments) => run::main(&arguments),
+        Command::Attach(arguments) => attach::main(&arguments),
+        Command::Demo(arguments) => demo::main(arguments),
+        Command::Doctor => doctor::main(),
+        Command::Report(arguments) => report::main(&arguments),
+        Command::DemoJob => Ok(slow_program::main()),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        console::complain(&error);
+        ExitCode::from(failed)
+    });
+    console::flush();
+    status
+}

@@ -1,0 +1,7 @@
+//! A module for each command, with its arguments and its `main`.
+
+pub(crate) mod attach;
+pub(crate) mod demo;
+pub(crate) mod doctor;
+pub(crate) mod report;
+pub(crate) mod run;

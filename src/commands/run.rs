@@ -1,0 +1,82 @@
+//! `whyslow run`
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+use std::thread;
+
+use anyhow::Context;
+use crossbeam::channel::bounded;
+use whyslow_instrument::{HeldJob, Job, Target};
+use whyslow_store::Ending;
+
+use crate::console;
+use crate::options::SearchOptions;
+use crate::search::{Halt, Plan, Search};
+
+pub(crate) const NOT_STARTED: u8 = 125;
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub(super) options: SearchOptions,
+    /// The job, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub(super) command: Vec<OsString>,
+}
+
+/// Returns only if the job did not start. Otherwise whyslow ends as the job did.
+pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result<ExitCode> {
+    let plan = Plan::new(options)?;
+    let (held, stopper) = HeldJob::fork(command).context("cannot start a process for the job")?;
+    console::take_over_panic_messages();
+    let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let target = Target { pid: held.pid(), launched: true };
+    let mut search = plan.start(target, words, (!options.never_stop).then_some(stopper))?;
+    let job = match held.release() {
+        Ok(job) => job,
+        Err(error) => {
+            search.abandon();
+            return Ok(explain_failed_exec(&command[0], &error));
+        }
+    };
+    let halt = follow_to_the_end(&job, &mut search);
+    let status = job.wait().context("cannot learn how the job ended")?;
+    search.conclude(halt == Halt::AsAsked, ending(status));
+    console::flush();
+    job.exit_alike(status)
+}
+
+fn follow_to_the_end(job: &Job, search: &mut Search) -> Halt {
+    let (running, ended) = bounded(0);
+    thread::scope(|scope| {
+        let waiter = thread::Builder::new().name("job".into()).spawn_scoped(scope, move || {
+            let _ = job.wait();
+            drop(running);
+        });
+        let halt = search.follow(&ended);
+        if waiter.is_ok() { halt } else { Halt::Failed }
+    })
+}
+
+fn ending(status: ExitStatus) -> Option<Ending> {
+    status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled))
+}
+
+fn explain_failed_exec(program: &OsStr, error: &io::Error) -> ExitCode {
+    let (path, name) = (Path::new(program), program.display());
+    let searched_path = !program.as_encoded_bytes().contains(&b'/');
+    let reason = match error.kind() {
+        ErrorKind::NotFound if searched_path && path.is_file() => format!("it is not in PATH; try ./{name}"),
+        ErrorKind::NotFound if searched_path => "command not found".into(),
+        ErrorKind::NotFound if path.is_file() => "the interpreter or loader that it names does not exist".into(),
+        _ if !searched_path && path.is_dir() => "it is a folder".into(),
+        _ => error.to_string(),
+    };
+    console::print(format!("whyslow: cannot run {name}: {reason}"));
+    ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
+}

@@ -1,0 +1,53 @@
+//! The options that `run`, `attach` and `demo` share.
+
+use std::path::PathBuf;
+
+use whyslow_consultant::Settings;
+
+#[derive(clap::Args)]
+pub(crate) struct SearchOptions {
+    /// Save the run in this new file [default: NAME-DATE-TIME-PID.whyslow]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    /// Also write the JSON report, replacing the file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// The most that the search may cost the job
+    #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = fraction)]
+    budget: f64,
+    /// The smallest share of the run, or of one phase, that is worth reporting
+    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = fraction)]
+    threshold: f64,
+    /// Never stop a thread to sample it, even where perf events are refused
+    #[arg(long)]
+    pub(crate) never_stop: bool,
+    /// Print no line as each finding is confirmed, only the report
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+}
+
+impl SearchOptions {
+    pub(crate) fn settings(&self) -> Settings {
+        Settings { budget: self.budget, threshold: self.threshold }
+    }
+}
+
+fn fraction(percentage: &str) -> Result<f64, &'static str> {
+    match percentage.strip_suffix('%').unwrap_or(percentage).parse::<f64>() {
+        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent / 100.0),
+        _ => Err("give a percentage above 0 and at most 100, such as 5 or 0.5%"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fraction;
+
+    #[test]
+    fn percentages_are_checked() {
+        assert_eq!([fraction("2"), fraction("50%"), fraction("100")], [Ok(0.02), Ok(0.5), Ok(1.0)]);
+        for wrong in ["", "%", "0", "-1", "101", "NaN", "inf", "two"] {
+            assert!(fraction(wrong).is_err(), "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,13 @@
+/* Flushes every record to the disk. It prints the share of its time that it was blocked, which is the disk's doing. */
+#include "common.h"
+
+NAMED void commit_record(int journal) {
+  static char record[1 << 16];
+  CHECK(pwrite(journal, record, sizeof record, 0) > 0 && fsync(journal) == 0);
+}
+
+int main(void) {
+  int journal = creat("journal.log", 0644);
+  FOR_SECONDS(CLOCK_MONOTONIC, 2.5) commit_record(journal);
+  printf("%f\n", 1 - seconds_on(CLOCK_THREAD_CPUTIME_ID) / 2.5);
+}

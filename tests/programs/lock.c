@@ -1,0 +1,22 @@
+/* Two threads compute while holding the same lock. */
+#include "common.h"
+
+pthread_mutex_t stock_lock = PTHREAD_MUTEX_INITIALIZER;
+
+NAMED void recount(void) { COMPUTE(0.004); }
+NAMED void take_order(void) { COMPUTE(0.0005); }
+NAMED void reserve(void) {
+  pthread_mutex_lock(&stock_lock);
+  recount();
+  CHECK(pthread_mutex_unlock(&stock_lock) == 0);
+}
+static void *sell(void *unused) {
+  for (int order = 0; order < 300; order++) { take_order(); reserve(); }
+  return unused;
+}
+
+int main(void) {
+  pthread_t sellers[2];
+  for (int i = 0; i < 2; i++) pthread_create(&sellers[i], 0, sell, 0);
+  for (int i = 0; i < 2; i++) pthread_join(sellers[i], 0);
+}

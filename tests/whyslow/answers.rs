@@ -1,0 +1,208 @@
+//! Programs with one known bottleneck, on each back end.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, process, thread};
+
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, has_ended, skip, wait_until};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BackEnd {
+    Perf,
+    Stops,
+}
+
+impl BackEnd {
+    pub(crate) fn available() -> Vec<Self> {
+        if Sandbox::new(&[]).check("whyslow doctor").stdout.contains("ok  perf events") {
+            return vec![Self::Perf, Self::Stops];
+        }
+        skip("in part: this machine refuses perf events to ordinary users", false);
+        vec![Self::Stops]
+    }
+
+    pub(crate) fn wrapper(self) -> &'static str {
+        if self == Self::Stops { "./refuse perf" } else { "" }
+    }
+}
+
+/// Pairs of a JSON pointer into a finding and some text that the value there contains.
+type Details<'a> = &'a [(&'a str, &'a str)];
+
+pub(crate) fn has_finding(report: &Value, hypothesis: &str, details: Details) -> bool {
+    report["findings"].as_array().unwrap().iter().any(|finding| {
+        let has =
+            |&(pointer, text): &(&str, &str)| finding.pointer(pointer).is_some_and(|at| at.to_string().contains(text));
+        finding["hypothesis"] == hypothesis && details.iter().all(has)
+    })
+}
+
+/// Runs the job on each back end, where it must give each of these findings and none of another kind.
+#[track_caller]
+fn check(program: &str, job: &str, expected: &[(&str, Details)]) {
+    for back_end in BackEnd::available() {
+        let sandbox = Sandbox::alone(&[program, "refuse"]);
+        let (set_up, job) = job.rsplit_once(';').unwrap_or(("true", job));
+        let text =
+            sandbox.check(&format!("{set_up}; {} whyslow run --json report.json -- {job}", back_end.wrapper())).stderr;
+        let report = sandbox.json("report.json");
+        for (hypothesis, details) in expected {
+            assert!(
+                has_finding(&report, hypothesis, details),
+                "{back_end:?}: no {hypothesis} with {details:?} in\n{text}"
+            );
+        }
+        // A loaded machine really does keep the job waiting for a processor.
+        let is_true =
+            |found: &Value| found == "wait/processor" || expected.iter().any(|(hypothesis, _)| found == hypothesis);
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        assert!(findings.all(|finding| is_true(&finding["hypothesis"])), "{back_end:?}: a false finding in\n{text}");
+        if back_end == BackEnd::Stops {
+            assert!(report["limits"].to_string().contains("perf"), "the refusal is not mentioned in\n{text}");
+        }
+    }
+}
+
+#[test]
+fn hot_function() {
+    let details =
+        [("/focus/function", "sharpen"), ("/focus/file", "hot.c"), ("/focus/stack", r#""main","render","sharpen""#)];
+    check("hot", "./hot", &[("cpu", &details)]);
+}
+
+#[test]
+fn stripped_code() {
+    check("hot", "strip -o bare hot; ./bare", &[("cpu", &[("/focus/function", "bare+0x")])]);
+}
+
+#[test]
+fn sleep() {
+    check("sleeper", "./sleeper", &[("wait/sleep", &[("/focus/function", "back_off")])]);
+}
+
+#[test]
+fn lock() {
+    let waiting = [("/focus/function", "reserve"), ("/focus/object", "stock_lock")];
+    check("lock", "./lock", &[("wait/lock", &waiting), ("cpu", &[("/focus/function", "recount")])]);
+}
+
+#[test]
+fn disk() {
+    for back_end in BackEnd::available() {
+        let sandbox = Sandbox::alone(&["disk", "refuse"]);
+        let outcome = sandbox.check(&format!("{} whyslow run --json report.json -- ./disk", back_end.wrapper()));
+        if outcome.stdout.trim().parse::<f64>().unwrap() < 0.3 {
+            return skip("/var/tmp is on no disk that makes a writer wait", true);
+        }
+        let details = [("/focus/function", "commit_record"), ("/focus/object", "journal.log")];
+        assert!(has_finding(&sandbox.json("report.json"), "wait/disk", &details), "{back_end:?}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn socket() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            while client.read_exact(&mut [0]).is_ok() {
+                thread::sleep(Duration::from_millis(40));
+                let _ = client.write_all(&[0]);
+            }
+        }
+    });
+    let details = [("/focus/function", "fetch_quote"), ("/focus/object", &address.to_string())];
+    check("client", &format!("./client {}", address.port()), &[("wait/network", &details)]);
+}
+
+#[test]
+fn paging() {
+    for back_end in BackEnd::available() {
+        let sandbox = Sandbox::alone(&["paging", "refuse"]);
+        let outcome = sandbox.check(&format!("{} whyslow run --json report.json -- ./paging", back_end.wrapper()));
+        let found =
+            has_finding(&sandbox.json("report.json"), "cpu/kernel/paging", &[("/focus/function", "fill_canvas")]);
+        assert!(found, "{back_end:?}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn allocation() {
+    check("allocation", "./allocation", &[("cpu/allocation", &[("/focus/function", "replace_nodes")])]);
+}
+
+#[test]
+fn phases() {
+    let (first, second) = ([("/focus/function", "parse_input")], [("/focus/function", "await_licence")]);
+    check("phases", "./phases", &[("cpu", &first), ("wait/sleep", &second)]);
+}
+
+#[test]
+fn child_processes() {
+    check("children", "./children", &[("cpu", &[("/focus/function", "compile_unit")])]);
+}
+
+/// A cgroup that may use a quarter of a processor.
+struct Quota(PathBuf);
+
+impl Quota {
+    fn create() -> Option<Self> {
+        let versions =
+            [("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "25000"), ("/sys/fs/cgroup", "cpu.max", "25000 100000")];
+        versions.into_iter().filter(|(root, ..)| Path::new(root).join("cgroup.procs").exists()).find_map(
+            |(root, file, quota)| {
+                let group = Self(Path::new(root).join(format!("whyslow-test-{}", process::id())));
+                fs::create_dir(&group.0).and_then(|()| fs::write(group.0.join(file), quota)).ok().map(|()| group)
+            },
+        )
+    }
+
+    fn admit(&self, pid: Pid) {
+        fs::write(self.0.join("cgroup.procs"), pid.to_string()).unwrap();
+    }
+}
+
+impl Drop for Quota {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}
+
+#[test]
+fn cpu_quota() {
+    let sandbox = Sandbox::alone(&["hot", "sleeper"]);
+    let Some(quota) = Quota::create() else { return skip("no cgroup with a CPU quota can be made", false) };
+    let mut whyslow = sandbox.start("./sleeper admitted; whyslow run --json report.json -- ./hot stop");
+    quota.admit(whyslow.pid());
+    sandbox.touch("admitted");
+    wait_until("the quota is noticed", || whyslow.stderr().contains("quota") || has_ended(whyslow.pid()));
+    sandbox.touch("stop");
+    let outcome = whyslow.finish();
+    assert!(has_finding(&sandbox.json("report.json"), "wait/processor/throttled", &[]), "{}", outcome.stderr);
+}
+
+fn perf_events_held_by(pid: Pid) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    descriptors.filter(|entry| fs::read_link(entry.path()).is_ok_and(|to| to == *"anon_inode:[perf_event]")).count()
+}
+
+#[test]
+fn a_rejected_hypothesis_has_its_events_closed_in_the_kernel() {
+    if !BackEnd::available().contains(&BackEnd::Perf) {
+        return;
+    }
+    let sandbox = Sandbox::alone(&["hot", "sleeper"]);
+    let mut whyslow = sandbox.start("whyslow run -- sh -c './hot rest; exec ./sleeper stop'");
+    wait_until("computing is sampled", || {
+        whyslow.stderr().contains("sharpen") && perf_events_held_by(whyslow.pid()) > 0
+    });
+    sandbox.touch("rest");
+    wait_until("every event is closed", || perf_events_held_by(whyslow.pid()) == 0);
+    sandbox.touch("stop");
+    assert!(whyslow.finish().status.success());
+}

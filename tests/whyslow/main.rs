@@ -1,0 +1,10 @@
+//! Drives the real binary, as an ordinary user, on the programs in `tests/programs`.
+
+mod answers;
+mod attach;
+mod bad_input;
+mod commands;
+mod harmless;
+mod sandbox;
+mod signals;
+mod stops;
