@@ -1,0 +1,186 @@
+//! The code that a process has mapped, and the modules that processes share.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use whyslow_symbols::{AddressSpace, Location, Module, Registers, Trace, Unwinder};
+
+use crate::agent::clock::{self, Ration};
+use crate::agent::proc::{self, Mapping};
+
+const MOST_MODULES: usize = 512;
+const MOST_PENDING: usize = 512;
+const FIRST_STACK_BYTES: usize = 8 << 10;
+/// A perf record must be under 64 KiB.
+pub(crate) const MOST_STACK_BYTES: usize = 63 << 10;
+
+#[derive(Clone, Default)]
+pub(crate) struct Code {
+    space: AddressSpace,
+    /// Most short processes are never sampled, so their files are opened only when a stack needs them.
+    pending: Vec<Mapping>,
+    /// When the list of mappings was last known to be whole.
+    listed_at: Option<Duration>,
+}
+
+impl Code {
+    /// The code of a process whose every mapping will be announced.
+    pub(super) fn empty(at: Duration) -> Self {
+        Self { listed_at: Some(at), ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, mapping: Mapping) {
+        if self.pending.len() == MOST_PENDING {
+            self.pending.clear();
+            self.distrust();
+        }
+        self.pending.push(mapping);
+    }
+
+    pub(super) fn distrust(&mut self) {
+        self.listed_at = None;
+    }
+
+    pub(crate) fn locate_data(&self, address: u64) -> Option<Location> {
+        self.space.locate_data(address)
+    }
+}
+
+/// A file's device, inode, size and time of change: a rebuilt file differs in one of them.
+type FileKey = (u64, u64, u64, i64, i64);
+
+/// Unwinds stacks of any process.
+pub(crate) struct Tracer {
+    unwinder: Unwinder,
+    modules: FxHashMap<FileKey, Option<Arc<Module>>>,
+    vdso: Option<Arc<Module>>,
+    relisting: Ration,
+    first_reading: Duration,
+    /// How much of a stack to copy. It grows when stacks turn out to be deeper.
+    pub stack_bytes: usize,
+    pub unreadable: Option<String>,
+}
+
+impl Tracer {
+    pub(super) fn new() -> Self {
+        Self {
+            unwinder: Unwinder::default(),
+            modules: FxHashMap::default(),
+            vdso: None,
+            relisting: Ration::new(0.001),
+            first_reading: Duration::ZERO,
+            stack_bytes: FIRST_STACK_BYTES,
+            unreadable: None,
+        }
+    }
+
+    pub(crate) fn take_first_reading_time(&mut self) -> Duration {
+        std::mem::take(&mut self.first_reading) + self.unwinder.take_first_reading_time()
+    }
+
+    /// `followed` says that the kernel announces the task's mappings; otherwise they are listed again now and then.
+    pub(crate) fn trace(
+        &mut self,
+        code: &mut Code,
+        tid: u32,
+        followed: bool,
+        registers: Registers,
+        stack: &[u8],
+    ) -> Trace {
+        let age = code.listed_at.map(|at| clock::now().saturating_sub(at));
+        match age {
+            None => _ = relist(code, tid),
+            Some(age) if !followed && age > Duration::from_millis(250) => {
+                _ = self.relisting.spend(|| relist(code, tid))
+            }
+            Some(_) => {}
+        }
+        let mut trace = self.unwind(code, tid, registers, stack);
+        let may_be_stale =
+            trace.left_known_code() && age.is_some_and(|age| !followed || age > Duration::from_millis(100));
+        if may_be_stale && self.relisting.spend(|| relist(code, tid)) == Some(true) {
+            trace = self.unwind(code, tid, registers, stack);
+        }
+        if trace.needs_more_stack() && stack.len() + 512 >= self.stack_bytes {
+            self.stack_bytes = (self.stack_bytes * 2).min(MOST_STACK_BYTES);
+        }
+        trace
+    }
+
+    fn unwind(&mut self, code: &mut Code, tid: u32, registers: Registers, stack: &[u8]) -> Trace {
+        for mapping in std::mem::take(&mut code.pending) {
+            let module = self.module(tid, &mapping);
+            code.space.map(mapping.range, mapping.offset, module);
+        }
+        self.unwinder.unwind(&code.space, registers, stack)
+    }
+
+    fn module(&mut self, tid: u32, mapping: &Mapping) -> Option<Arc<Module>> {
+        if mapping.path == Path::new("[vdso]") {
+            self.vdso = self.vdso.take().or_else(own_vdso);
+            return self.vdso.clone();
+        }
+        if mapping.inode == 0 {
+            return None;
+        }
+        let name = mapping.path.to_string_lossy();
+        let Some((path, root, key)) = find_file(tid, mapping) else {
+            if !name.starts_with("/memfd:") && !name.starts_with("/dev/") {
+                self.unreadable.get_or_insert_with(|| format!("{name} has been deleted or replaced"));
+            }
+            return None;
+        };
+        if let Some(module) = self.modules.get(&key) {
+            return module.clone();
+        }
+        if self.modules.len() >= MOST_MODULES {
+            self.modules.retain(|_, module| module.as_ref().is_some_and(|module| Arc::strong_count(module) > 1));
+        }
+        let before = clock::thread_cpu_time();
+        let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+        let opened = file.map_err(|error| error.to_string());
+        let opened = opened.and_then(|file| Module::open(file, &name, &root).map_err(|error| error.to_string()));
+        self.first_reading += clock::thread_cpu_time().saturating_sub(before);
+        let module = opened.map_err(|error| self.unreadable = Some(format!("{name} could not be read ({error})"))).ok();
+        self.modules.entry(key).or_insert(module.map(Arc::new)).clone()
+    }
+}
+
+/// Replaces what is known of the mappings, unless the process has gone.
+fn relist(code: &mut Code, tid: u32) -> bool {
+    code.listed_at = Some(clock::now());
+    let listed: Vec<_> = proc::code_mappings(&proc::read(format!("/proc/{tid}/maps")).unwrap_or_default()).collect();
+    let is_alive = !listed.is_empty();
+    if is_alive {
+        code.pending = listed;
+    }
+    is_alive
+}
+
+/// A path to the very file that is mapped, and the root under which to look for its debug files.
+fn find_file(tid: u32, mapping: &Mapping) -> Option<(PathBuf, PathBuf, FileKey)> {
+    let root = PathBuf::from(format!("/proc/{tid}/root"));
+    let candidates = [
+        (mapping.path.clone(), PathBuf::from("/")),
+        (root.join(mapping.path.strip_prefix("/").ok()?), root.clone()),
+        (format!("/proc/{tid}/exe").into(), root.clone()),
+        (format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.range.start, mapping.range.end).into(), root),
+    ];
+    candidates.into_iter().find_map(|(path, root)| {
+        let file = fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == mapping.inode)?;
+        Some((path, root, (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
+    })
+}
+
+/// Every process of one kernel has the same vDSO, and ours can be read after the job's has gone.
+fn own_vdso() -> Option<Arc<Module>> {
+    let maps = proc::read("/proc/self/maps").ok()?;
+    let range = proc::code_mappings(&maps).find(|mapping| mapping.path == Path::new("[vdso]"))?.range;
+    let mut image = vec![0; range.end.checked_sub(range.start)? as usize];
+    let image = proc::memory(std::process::id(), range.start, &mut image).to_vec();
+    Module::from_memory("[vdso]", image).ok().map(Arc::new)
+}

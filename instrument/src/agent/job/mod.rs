@@ -1,0 +1,181 @@
+//! The job's processes and threads, kept up to date from perf records where there are any, and from `/proc`.
+
+mod code;
+mod discover;
+mod ledger;
+mod records;
+mod settle;
+mod task;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use whyslow_metrics::{ProcessId, Thread, ThreadId};
+use whyslow_symbols::{Registers, Trace};
+
+pub(super) use code::MOST_STACK_BYTES;
+use code::{Code, Tracer};
+use discover::Discovery;
+pub(super) use task::Task;
+
+use super::perf::Source;
+use super::proc::Allowance;
+use super::raw::{Sample, SampleKind};
+use super::{Target, clock};
+
+const MOST_TASKS: usize = 1 << 16;
+/// In one batch, which grows long if the naming thread falls behind.
+const MOST_SAMPLES: usize = 1 << 15;
+/// In a job of more threads than this, long-blocked ones fall dormant.
+pub(super) const LARGE_JOB: usize = 64;
+
+pub(super) struct Process {
+    pub id: ProcessId,
+    pub parent: Option<ProcessId>,
+    pub name: String,
+    pub code: Code,
+    /// How many of its threads are in [`Job::tasks`].
+    pub threads: usize,
+    /// As in its `stat`; absent until that has been read since the last exec.
+    image: Option<(u64, u64)>,
+    /// Its processor time, less that of its threads as last read. It grows when a dormant thread runs.
+    unexplained: Option<f64>,
+}
+
+pub(super) struct Job {
+    pub root: ProcessId,
+    /// By pid.
+    pub processes: FxHashMap<u32, Process>,
+    /// The live ones, by tid.
+    pub tasks: FxHashMap<u32, Task>,
+    pub tracer: Tracer,
+    pub lost_samples: u64,
+    /// Threads and processes created in the open batch.
+    pub births: u32,
+    /// The tasks that ended in the open batch, and when.
+    ended: Vec<(Task, Duration)>,
+    /// The pid of a launched job for as long as it is still a copy of whyslow.
+    held: Option<u32>,
+    batch_start: Duration,
+    samples_held: usize,
+    last_id: u64,
+    discovery: Discovery,
+    descriptors: Allowance,
+}
+
+impl Job {
+    /// `None` if the process has gone. `helper` is the stopper's process.
+    pub(super) fn new(target: Target, helper: Option<u32>, descriptors: Allowance) -> Option<Self> {
+        let mut job = Self {
+            root: ProcessId(0),
+            processes: FxHashMap::default(),
+            tasks: FxHashMap::default(),
+            tracer: Tracer::new(),
+            lost_samples: 0,
+            births: 0,
+            ended: Vec::new(),
+            held: target.launched.then_some(target.pid),
+            batch_start: clock::now(),
+            samples_held: 0,
+            last_id: 0,
+            discovery: Discovery::new(target, helper),
+            descriptors,
+        };
+        job.adopt_process(target.pid);
+        job.root = job.processes.get(&target.pid)?.id;
+        job.births = 0;
+        (!job.tasks.is_empty()).then_some(job)
+    }
+
+    pub(super) fn batch_start(&self) -> Duration {
+        self.batch_start
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// The tasks that moments look at.
+    pub(super) fn awake_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.values().filter(|task| !task.is_dormant && self.held != Some(task.thread.tid))
+    }
+
+    /// The live children of a process.
+    pub(super) fn children(&self, parent: ProcessId) -> impl Iterator<Item = &Process> {
+        self.processes.values().filter(move |process| process.parent == Some(parent) && process.threads > 0)
+    }
+
+    pub(super) fn trace(&mut self, tid: u32, registers: Registers, stack: &[u8]) -> Option<Trace> {
+        let task = self.tasks.get(&tid)?;
+        let code = &mut self.processes.get_mut(&task.thread.pid)?.code;
+        Some(self.tracer.trace(code, tid, task.coverage.has(Source::SideBand), registers, stack))
+    }
+
+    pub(super) fn add_sample(
+        &mut self,
+        tid: u32,
+        at: Duration,
+        (kind, period): (SampleKind, u64),
+        registers: Registers,
+        stack: &[u8],
+    ) {
+        if self.samples_held == MOST_SAMPLES {
+            self.lost_samples += 1;
+        } else if let Some(trace) = self.trace(tid, registers, stack)
+            && let Some(task) = self.tasks.get_mut(&tid)
+        {
+            self.samples_held += 1;
+            task.samples.push(Sample { at, kind, period, trace });
+            task.note_activity(at);
+        }
+    }
+
+    fn add_process(&mut self, pid: u32, parent_pid: u32, name: String, code: Code) {
+        self.last_id += 1;
+        let parent = self.processes.get(&parent_pid).map(|parent| parent.id);
+        let id = ProcessId(self.last_id);
+        self.processes.insert(pid, Process { id, parent, name, code, threads: 0, image: None, unexplained: None });
+    }
+
+    fn add_task(&mut self, pid: u32, tid: u32, name: String, started: Duration) -> Option<&mut Task> {
+        self.end_task(tid, started);
+        let process = self.processes.get_mut(&pid).filter(|_| self.tasks.len() + self.ended.len() < MOST_TASKS)?;
+        process.threads += 1;
+        self.last_id += 1;
+        self.births += 1;
+        let (id, process_name) = (ThreadId(self.last_id), process.name.clone());
+        let thread = Thread { id, process: process.id, parent: process.parent, pid, tid, process_name, name };
+        let task = Task::new(thread, started.max(self.batch_start), self.descriptors.clone());
+        Some(self.tasks.entry(tid).insert_entry(task).into_mut())
+    }
+
+    fn end_task(&mut self, tid: u32, at: Duration) {
+        let Some(task) = self.tasks.remove(&tid) else { return };
+        if let Some(process) = self.processes.get_mut(&task.thread.pid) {
+            process.threads = process.threads.saturating_sub(1);
+        }
+        if self.held != Some(tid) && !task.is_dormant {
+            self.ended.push((task, at));
+        }
+    }
+
+    fn end_tasks_of(&mut self, pid: u32, at: Duration) {
+        let tids: Vec<_> =
+            self.tasks.values().filter(|task| task.thread.pid == pid).map(|task| task.thread.tid).collect();
+        tids.into_iter().for_each(|tid| self.end_task(tid, at));
+    }
+
+    /// Ends the threads of a process, and starts the one that runs its new program.
+    fn exec(&mut self, pid: u32, name: String, at: Duration, code: Code) {
+        // The kernel's counters and events go on with whichever thread made the call, which then takes over the pid.
+        let caller = self.tasks.get(&pid).or_else(|| self.tasks.values().find(|task| task.thread.pid == pid));
+        let (counters, coverage) = caller.map(|task| (task.ledger.counters, task.coverage)).unwrap_or_default();
+        self.end_tasks_of(pid, at);
+        self.held = self.held.filter(|&held| held != pid);
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        (process.name, process.code, process.image) = (name.clone(), code, None);
+        if let Some(task) = self.add_task(pid, pid, name, at) {
+            (task.ledger.counters, task.coverage, task.has_backlog) = (counters, coverage, true);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! One thread of the job, from its creation or exec to its exit or next exec.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use whyslow_metrics::Thread;
+
+use super::ledger::{Counters, Ledger};
+use crate::agent::perf::Coverage;
+use crate::agent::proc::{self, Allowance, Blockage, Io, KeptFile, SchedStat, Stat};
+use crate::agent::raw::{Notices, Sample};
+use crate::agent::waits::Watch;
+
+#[derive(Default)]
+struct Files {
+    schedstat: KeptFile,
+    stat: KeptFile,
+    status: KeptFile,
+    io: KeptFile,
+    syscall: KeptFile,
+}
+
+pub(crate) struct Task {
+    pub thread: Arc<Thread>,
+    pub ledger: Ledger,
+    pub coverage: Coverage,
+    pub watch: Watch,
+    /// Those of the open batch.
+    pub samples: Vec<Sample>,
+    /// When the agent learnt of it. Older records of its tid are already reflected in it.
+    pub found_at: Duration,
+    pub accounted_until: Duration,
+    pub last_alive: Duration,
+    pub last_active: Duration,
+    /// Its state letter and start time at the last reading of `stat`.
+    pub last_stat: Option<(u8, u64)>,
+    /// The next reading includes time from before `accounted_until`.
+    pub has_backlog: bool,
+    /// Left out of batches and moments until it runs again.
+    pub is_dormant: bool,
+    /// This user may not look into it.
+    pub is_hidden: bool,
+    /// It ended by exiting, so whatever counters its tid still has are its own.
+    pub has_exited: bool,
+    files: Files,
+    descriptors: Allowance,
+}
+
+impl Task {
+    pub(super) fn new(thread: Thread, started: Duration, descriptors: Allowance) -> Self {
+        Self {
+            thread: Arc::new(thread),
+            ledger: Ledger::default(),
+            coverage: Coverage::default(),
+            watch: Watch::default(),
+            samples: Vec::new(),
+            found_at: started,
+            accounted_until: started,
+            last_alive: started,
+            last_active: started,
+            last_stat: None,
+            has_backlog: false,
+            is_dormant: false,
+            is_hidden: false,
+            has_exited: false,
+            files: Files::default(),
+            descriptors,
+        }
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.ledger.last_run >= Duration::from_micros(500) || self.was_running()
+    }
+
+    pub(crate) fn was_running(&self) -> bool {
+        matches!(self.last_stat, Some((b'R', _)))
+    }
+
+    pub(crate) fn was_stopped(&self) -> bool {
+        matches!(self.last_stat, Some((b'T' | b't', _)))
+    }
+
+    pub(crate) fn note_activity(&mut self, at: Duration) {
+        self.last_active = self.last_active.max(at);
+        self.last_alive = self.last_alive.max(at);
+    }
+
+    pub(super) fn fall_dormant(&mut self) {
+        self.is_dormant = true;
+        self.files = Files::default();
+    }
+
+    /// Takes a refusal to mean that the task is hidden, unless it is merely dying.
+    pub(crate) fn note_refusal(&mut self, notices: &mut Notices) {
+        if let Some(stat) = self.stat().filter(|stat| !stat.exiting) {
+            self.is_hidden = true;
+            notices.tell("hidden", || {
+                format!(
+                    "The code and waits of {} (pid {}) could not be seen: it is set-uid, has made itself undumpable, \
+                     or kernel.yama.ptrace_scope hides it. Run whyslow as root to see it.",
+                    stat.name, self.thread.pid
+                )
+            });
+        }
+    }
+
+    fn read<'a>(
+        &mut self,
+        name: &str,
+        file: fn(&mut Files) -> &mut KeptFile,
+        buffer: &'a mut [u8],
+    ) -> io::Result<&'a [u8]> {
+        let path = || format!("/proc/{}/task/{}/{name}", self.thread.pid, self.thread.tid);
+        file(&mut self.files).read(path, &self.descriptors, buffer)
+    }
+
+    pub(crate) fn sched_stat(&mut self) -> Option<SchedStat> {
+        SchedStat::parse(self.read("schedstat", |files| &mut files.schedstat, &mut [0; 96]).ok()?)
+    }
+
+    /// `None` if the thread has gone, even if another now has its tid.
+    pub(crate) fn stat(&mut self) -> Option<Stat> {
+        let stat = Stat::parse(self.read("stat", |files| &mut files.stat, &mut [0; 1024]).ok()?)?;
+        self.last_stat.is_none_or(|(_, start)| start == stat.start_ticks).then_some(stat)
+    }
+
+    /// `None` inside if the thread is running or ready to.
+    pub(crate) fn blockage(&mut self) -> io::Result<Option<Blockage>> {
+        Ok(Blockage::parse(self.read("syscall", |files| &mut files.syscall, &mut [0; 256])?))
+    }
+
+    /// The counters. Those that cost most to read wait until the thread has run long enough for them to matter.
+    pub(super) fn counters(&mut self, sched: SchedStat, stat: &Stat, in_full: bool) -> Counters {
+        let Stat { user_ticks, system_ticks, faults, .. } = *stat;
+        let mut counters = Counters { sched, user_ticks, system_ticks, faults, ..self.ledger.counters };
+        if in_full {
+            let buffer = &mut [0; 4096];
+            // Each sleep ends in a switch.
+            if sched.switches != self.ledger.counters.sched.switches {
+                let status = self.read("status", |files| &mut files.status, buffer).unwrap_or_default();
+                counters.sleeps = proc::field(status, "voluntary_ctxt_switches:").unwrap_or(sched.switches);
+            }
+            counters.io =
+                self.read("io", |files| &mut files.io, buffer).ok().and_then(Io::parse).unwrap_or(counters.io);
+        }
+        counters
+    }
+}

@@ -1,0 +1,193 @@
+//! The agent measures a live job: it obeys each [`Request`], and yields a [`Batch`] for every interval.
+//!
+//! One thread samples (`sampling`, which drives `job`, `perf` and `waits`) and another names (`naming`), so that
+//! reading symbols never delays a measurement.
+
+#[cfg(target_arch = "x86_64")]
+#[path = "x86_64.rs"]
+mod arch;
+mod clock;
+mod contention;
+mod cost;
+mod job;
+mod naming;
+mod perf;
+mod proc;
+mod raw;
+mod sampling;
+mod survey;
+mod waits;
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use std::{io, thread};
+
+use crossbeam::channel::{self, Receiver, Sender};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use whyslow_metrics::{Batch, Capabilities, Measurement, Request};
+
+use job::Job;
+use proc::Allowance;
+use raw::Notices;
+use sampling::{Command, Sampling, Stops};
+pub use survey::{Survey, survey};
+
+use crate::Stopper;
+
+/// How many batches may wait for each of the naming thread and the caller.
+const BACKLOG: usize = 32;
+
+/// The process at the root of the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub pid: u32,
+    /// It has been forked, and is held before its exec.
+    pub launched: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error("there is no process {0}; `ps -e` lists those that there are")]
+    NoSuchProcess(u32),
+    #[error("{tid} is a thread of process {pid}; give that pid instead")]
+    NotAProcess { tid: u32, pid: u32 },
+    #[error("process {pid} belongs to another user (uid {owner}); run whyslow as that user, or as root")]
+    NotOurs { pid: u32, owner: u32 },
+    #[error("/proc/PID/schedstat cannot be read; whyslow needs /proc, and a kernel built with CONFIG_SCHED_INFO")]
+    NoCounters,
+    #[error("cannot start a thread: {0}; check `ulimit -u`")]
+    NoThread(#[from] io::Error),
+}
+
+/// Processor time that the budget does not count: the first reading of symbols and unwind tables.
+#[derive(Default)]
+struct Excused(AtomicU64);
+
+impl Excused {
+    fn add(&self, time: Duration) {
+        self.0.fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    fn total(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Ordering::Relaxed))
+    }
+}
+
+/// Measures one job until it has gone, [`Agent::finish`] is called, or the agent is dropped.
+pub struct Agent {
+    capabilities: Capabilities,
+    commands: Sender<Command>,
+    sampling: thread::Thread,
+    batches: Receiver<Batch>,
+    /// The next request is the one that a launched job is waiting for.
+    is_job_waiting: std::sync::atomic::AtomicBool,
+}
+
+impl Agent {
+    /// Starts the clock, and reads only counters until the first request. Without a `stopper` nothing is ever stopped.
+    pub fn start(target: Target, stopper: Option<Stopper>) -> Result<Self, AgentError> {
+        check(target.pid)?;
+        let mut notices = Notices::default();
+        let survey = survey();
+        let mut capabilities = Capabilities::default();
+        let mut refuse = |measurement, reason: &str| capabilities.refusals.insert(measurement, reason.into());
+        if let Err(reason) = &survey.hardware_counters {
+            refuse(Measurement::CacheMisses, reason);
+        }
+        if let Err(obstacle) = &survey.perf {
+            refuse(Measurement::FaultStacks, "perf events are refused");
+            let consequence = if stopper.is_some() {
+                "running code was sampled by brief stops, and very short processes may have been missed"
+            } else {
+                refuse(Measurement::CpuStacks, "perf events are refused and stops are not allowed");
+                "running code was not sampled"
+            };
+            notices.tell("perf", || format!("Without perf events, {consequence} ({obstacle})."));
+        }
+
+        let (spent_before, descriptors) = (clock::process_cpu_time(), spare_descriptors());
+        let helper = stopper.as_ref().map(Stopper::helper_pid);
+        let job =
+            Job::new(target, helper, Allowance::new(descriptors / 3)).ok_or(AgentError::NoSuchProcess(target.pid))?;
+        let (stops, excused) = (Stops::new(stopper, survey.perf.is_ok()), Arc::new(Excused::default()));
+        let sampling =
+            Sampling::new(job, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
+        capabilities.prices = sampling.prices();
+
+        let (commands, orders) = channel::bounded(BACKLOG);
+        let (raw_sender, raw_batches) = channel::bounded(BACKLOG);
+        let (sender, batches) = channel::bounded(BACKLOG);
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        named("naming").spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before))?;
+        let sampling = named("sampling").spawn(move || sampling.run(&orders, raw_sender))?.thread().clone();
+        Ok(Self { capabilities, commands, sampling, batches, is_job_waiting: target.launched.into() })
+    }
+
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    /// The first request for a launched job returns once it is in force, so that the job is covered from its start.
+    pub fn request(&self, request: Request) {
+        let (guard, in_force) = channel::bounded(0);
+        self.command(Command::Request(request, guard));
+        if self.is_job_waiting.swap(false, Ordering::Relaxed) {
+            let _ = in_force.recv_timeout(Duration::from_secs(1));
+        }
+    }
+
+    /// Disconnects when the agent has ended: after [`Agent::finish`], when the whole job has gone, or on a failure.
+    pub fn batches(&self) -> &Receiver<Batch> {
+        &self.batches
+    }
+
+    /// Asks for the last batch, after which everything is switched off.
+    pub fn finish(&self) {
+        self.command(Command::Finish);
+    }
+
+    fn command(&self, command: Command) {
+        // This fails only if the agent has ended, which the batches show.
+        let _ = self.commands.send_timeout(command, Duration::from_secs(1));
+        self.sampling.unpark();
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+fn check(pid: u32) -> Result<(), AgentError> {
+    proc::read("/proc/self/schedstat").map_err(|_| AgentError::NoCounters)?;
+    let status = proc::read(format!("/proc/{pid}/status")).map_err(|_| AgentError::NoSuchProcess(pid))?;
+    if let Some(process) = proc::field(&status, "Tgid:").filter(|&process| process != u64::from(pid)) {
+        return Err(AgentError::NotAProcess { tid: pid, pid: process as u32 });
+    }
+    let (owner, user) = (std::fs::metadata(format!("/proc/{pid}")).map(|folder| folder.uid()), nix::unistd::geteuid());
+    match owner {
+        Ok(owner)
+            if owner != user.as_raw() && std::fs::read_link(format!("/proc/{pid}/cwd")).is_err_and(is_refusal) =>
+        {
+            Err(AgentError::NotOurs { pid, owner })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_refusal(error: io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+}
+
+/// Raises the soft limit, which the job no longer inherits, and returns how many descriptors the agent may keep.
+fn spare_descriptors() -> usize {
+    const WANTED: u64 = 1 << 14;
+    const RESERVED: u64 = 64;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((256, 256));
+    let raised = soft.max(hard.min(WANTED));
+    let limit = if setrlimit(Resource::RLIMIT_NOFILE, raised, hard).is_ok() { raised } else { soft };
+    limit.min(WANTED).saturating_sub(RESERVED) as usize
+}

@@ -1,0 +1,200 @@
+//! What the names of runtime functions say about a stack.
+
+use whyslow_metrics::{Stack, State, Wait};
+
+/// A name matches if it starts with the pattern, after any underscores or `<`. A leading `*` matches anywhere.
+type Patterns = &'static [&'static str];
+
+const RUNNING: &[(State, Patterns)] = &[(
+    State::Allocating,
+    &[
+        "malloc",
+        "calloc",
+        "realloc",
+        "free",
+        "cfree",
+        "memalign",
+        "posix_memalign",
+        "aligned_alloc",
+        "valloc",
+        "*libc_malloc",
+        "*libc_calloc",
+        "*libc_realloc",
+        "*libc_free",
+        "*libc_memalign",
+        "int_malloc",
+        "int_free",
+        "int_realloc",
+        "sysmalloc",
+        "tcache_",
+        "operator new",
+        "operator delete",
+        "*__rust_alloc",
+        "*__rust_dealloc",
+        "*__rust_realloc",
+        "*__rdl_",
+        "alloc::alloc::alloc",
+        "alloc::alloc::dealloc",
+        "alloc::alloc::realloc",
+        "je_",
+        "rjem_",
+        "tc_",
+        "tcmalloc::",
+        "mi_",
+    ],
+)];
+
+/// Names that start like an allocator's and are not one.
+const NOT_ALLOCATING: Patterns = &["freeaddrinfo", "freeifaddrs", "freelocale"];
+
+/// A kind of thing that threads wait on through a futex.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Primitive {
+    pub wait: Wait,
+    /// Of the eight bytes that hold the futex word, from the start of the thing. `None` if that is not known.
+    offset: Option<u64>,
+    names: Patterns,
+}
+
+impl Primitive {
+    pub(super) fn is_glibc_condition(&self) -> bool {
+        self.wait == Wait::Condition && self.offset.is_some()
+    }
+
+    pub(super) fn start(&self, futex: u64) -> u64 {
+        self.offset.map_or(futex, |offset| (futex & !7).saturating_sub(offset))
+    }
+}
+
+const PRIMITIVES: &[Primitive] = &[
+    Primitive {
+        wait: Wait::Join,
+        offset: None,
+        names: &[
+            "*pthread_join",
+            "*pthread_clockjoin",
+            "*pthread_timedjoin",
+            "thrd_join",
+            "std::thread::join",
+            "*JoinHandle",
+            "*JoinInner",
+            "std::thread::scope",
+        ],
+    },
+    Primitive { wait: Wait::Barrier, offset: Some(0), names: &["*pthread_barrier_wait"] },
+    Primitive {
+        wait: Wait::Barrier,
+        offset: None,
+        names: &[
+            "*barrier::Barrier",
+            "std::barrier",
+            "std::latch",
+            "GOMP_barrier",
+            "gomp_barrier",
+            "gomp_team_barrier",
+            "kmp_barrier",
+            "kmpc_barrier",
+        ],
+    },
+    Primitive { wait: Wait::Lock, offset: Some(8), names: &["*pthread_rwlock_"] },
+    Primitive {
+        wait: Wait::Lock,
+        offset: None,
+        names: &[
+            "*pthread_mutex_",
+            "*lll_lock_wait",
+            "mtx_",
+            "*mutex::Mutex",
+            "*futex::Mutex",
+            "*rwlock::RwLock",
+            "*futex::RwLock",
+            "*once::Once",
+            "pthread_once",
+            "cxa_guard_acquire",
+            "GOMP_critical",
+            "omp_set_lock",
+        ],
+    },
+    Primitive { wait: Wait::Condition, offset: Some(40), names: &["*pthread_cond_", "cnd_"] },
+    Primitive {
+        wait: Wait::Condition,
+        offset: None,
+        names: &[
+            "sem_",
+            "*new_sem_wait",
+            "*Condvar",
+            "*::mpsc::",
+            "*::mpmc::",
+            "*::park",
+            "std::__atomic_futex",
+            "std::__atomic_wait",
+        ],
+    },
+    Primitive { wait: Wait::Sleep, offset: None, names: &["*nanosleep"] },
+];
+
+fn matches(name: &str, patterns: Patterns) -> bool {
+    let bare = name.trim_start_matches(['_', '<']);
+    patterns
+        .iter()
+        .any(|pattern| pattern.strip_prefix('*').map_or_else(|| bare.starts_with(pattern), |part| name.contains(part)))
+}
+
+/// The names of the runtime's frames below the job's own code, outermost first.
+fn runtime_names(stack: &Stack) -> impl DoubleEndedIterator<Item = &str> {
+    let below = stack.frames().iter().skip(stack.own_depth().map_or(0, |depth| depth + 1));
+    below.map(|frame| frame.function.name.as_str())
+}
+
+/// The state of a thread that runs this stack in user mode.
+pub(super) fn running_state(stack: &Stack) -> State {
+    let state = |name| RUNNING.iter().find(|(_, names)| matches(name, names) && !matches(name, NOT_ALLOCATING));
+    runtime_names(stack).find_map(state).map_or(State::User, |(state, _)| *state)
+}
+
+/// What the code asked to wait on. A barrier may be built on a condition variable, so the outermost name decides
+/// the kind of wait, and the innermost one where the futex lies.
+pub(super) fn primitive(stack: &Stack) -> Option<(Wait, &'static Primitive)> {
+    let primitive = |name| PRIMITIVES.iter().find(|primitive| matches(name, primitive.names));
+    Some((runtime_names(stack).find_map(primitive)?.wait, runtime_names(stack).rev().find_map(primitive)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use whyslow_metrics::{Frame, Function};
+
+    use super::*;
+
+    fn stack(own: &[&str], runtime: &[&str]) -> Stack {
+        let names = own.iter().map(|name| (name, false)).chain(runtime.iter().map(|name| (name, true)));
+        let function =
+            |(name, runtime): (&&str, _)| Arc::new(Function { name: name.to_string(), module: "m".into(), runtime });
+        Stack::new(
+            names.map(|name| Arc::new(Frame { function: function(name), file: None, line: None })).collect(),
+            false,
+        )
+    }
+
+    #[test]
+    fn only_the_runtime_allocates() {
+        assert_eq!(running_state(&stack(&["main"], &["strdup", "__libc_malloc", "libc.so.6+0x10"])), State::Allocating);
+        assert_eq!(running_state(&stack(&["main", "free_list"], &["memcpy"])), State::User);
+        assert_eq!(running_state(&stack(&["main"], &["freeaddrinfo"])), State::User);
+    }
+
+    #[test]
+    fn the_outermost_primitive_decides_the_wait() {
+        let wait = |runtime| primitive(&stack(&["main"], runtime)).map(|(wait, _)| wait);
+        assert_eq!(wait(&["std::sync::barrier::Barrier::wait", "std::sync::Condvar::wait"]), Some(Wait::Barrier));
+        assert_eq!(wait(&["std::sys::sync::mutex::futex::Mutex::lock_contended", "syscall"]), Some(Wait::Lock));
+        assert_eq!(wait(&["syscall"]), None);
+    }
+
+    #[test]
+    fn both_futexes_of_a_condition_variable_give_its_start() {
+        let (_, condition) = primitive(&stack(&["main"], &["pthread_cond_wait"])).unwrap();
+        assert_eq!([0x1028, 0x102c].map(|futex| condition.start(futex)), [0x1000; 2]);
+    }
+}

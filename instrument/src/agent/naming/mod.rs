@@ -1,0 +1,130 @@
+//! The naming thread. It turns raw batches into batches, and may be slow, as it reads symbols.
+
+mod classify;
+mod moments;
+mod places;
+mod system;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender};
+use rustc_hash::FxHashMap;
+use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, ThreadId, ThreadReport, Wait};
+use whyslow_symbols::Namer;
+
+use places::{Place, Places, placeless};
+use system::FaultCost;
+
+use super::raw::{RawBatch, RawThread, SampleKind};
+use super::{Excused, clock};
+
+const MOST_STATES: usize = 1 << 14;
+
+/// Where a thread was last found.
+#[derive(Default)]
+struct Whereabouts {
+    user: Places,
+    kernel: Places,
+    paging: Places,
+    blocked: Places,
+}
+
+struct Naming {
+    namer: Namer,
+    whereabouts: FxHashMap<ThreadId, Whereabouts>,
+    running_states: FxHashMap<Arc<Stack>, State>,
+    fault_cost: FaultCost,
+}
+
+/// `spent_before` is the process's processor time at the start of the search.
+pub(super) fn run(input: &Receiver<RawBatch>, output: &Sender<Batch>, excused: &Excused, spent_before: Duration) {
+    let (namer, whereabouts, running_states, fault_cost) = Default::default();
+    let mut naming = Naming { namer, whereabouts, running_states, fault_cost };
+    let mut charged = spent_before;
+    for raw in input {
+        let mut batch = naming.name(raw);
+        excused.add(naming.namer.take_first_reading_time());
+        let spent = clock::process_cpu_time().saturating_sub(excused.total());
+        batch.cost += spent.saturating_sub(charged);
+        charged = charged.max(spent);
+        if output.send(batch).is_err() {
+            return;
+        }
+    }
+}
+
+impl Naming {
+    fn name(&mut self, raw: RawBatch) -> Batch {
+        let (moments, mut waits) = moments::name(&mut self.namer, &raw);
+        let RawBatch { mut batch, threads, .. } = raw;
+        batch.moments = moments;
+        // Threads that have ended or fallen dormant are left behind here.
+        let mut earlier = std::mem::take(&mut self.whereabouts);
+        for raw in threads {
+            let id = raw.thread.id;
+            let mut whereabouts = earlier.remove(&id).unwrap_or_default();
+            let report = self.report(raw, waits.remove(&id).unwrap_or_default(), &mut whereabouts, &batch);
+            batch.threads.push(report);
+            self.whereabouts.insert(id, whereabouts);
+        }
+        batch.limits.extend(self.namer.take_problems());
+        batch
+    }
+
+    fn report(
+        &mut self,
+        raw: RawThread,
+        waits: Vec<Place>,
+        whereabouts: &mut Whereabouts,
+        batch: &Batch,
+    ) -> ThreadReport {
+        let (mut user, mut kernel, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        let mut misses = FxHashMap::<Arc<Stack>, (u64, u32)>::default();
+        for sample in &raw.samples {
+            let stack = self.namer.stack(&sample.trace);
+            let (places, state) = match sample.kind {
+                SampleKind::User => (&mut user, self.running_state(&stack)),
+                SampleKind::Kernel => (&mut kernel, State::Kernel),
+                SampleKind::Fault => (&mut faults, State::Paging),
+                SampleKind::Miss => {
+                    let (count, samples) = misses.entry(stack).or_default();
+                    (*count, *samples) = (*count + sample.period, *samples + 1);
+                    continue;
+                }
+            };
+            places.push(Place { state, stack: Some(stack), object: None });
+        }
+
+        let period = |measurement| batch.rates.get(&measurement).map(|rate| clock::seconds(1.0 / rate));
+        let times = raw.times;
+        let paging = self.fault_cost.of(raw.counts.page_faults).min(times.system);
+        let mut system = times.system - paging;
+        let mut slices = whereabouts.blocked.divide(
+            times.blocked,
+            waits,
+            period(Measurement::WaitStacks),
+            State::Blocked(Wait::Unknown),
+        );
+        slices.extend(system::charge_calls(&mut system, raw.sleeps, &slices));
+        slices.extend(whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User));
+        slices.extend(whereabouts.kernel.divide(system, kernel, period(Measurement::CpuStacks), State::Kernel));
+        slices.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
+        slices.extend([
+            placeless(State::Runnable, times.runnable),
+            placeless(State::Throttled, times.throttled),
+            placeless(State::Stopped, times.stopped),
+            placeless(State::Unknown, times.unknown),
+        ]);
+        slices.retain(|slice| !slice.time.is_zero());
+        let misses = misses.into_iter().map(|(stack, (count, samples))| Misses { stack, count, samples }).collect();
+        ThreadReport { thread: raw.thread, slices, misses, counts: raw.counts, ended: raw.ended }
+    }
+
+    fn running_state(&mut self, stack: &Arc<Stack>) -> State {
+        if self.running_states.len() == MOST_STATES {
+            self.running_states.clear();
+        }
+        *self.running_states.entry(stack.clone()).or_insert_with(|| classify::running_state(stack))
+    }
+}

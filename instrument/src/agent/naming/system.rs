@@ -1,0 +1,65 @@
+//! Explaining system time, which an ordinary user cannot sample, from counts of faults and sleeps.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use memmap2::MmapMut;
+use whyslow_metrics::{Slice, State, Wait};
+
+use crate::agent::clock;
+
+/// Fewer faults than this in a batch are not worth calibrating for.
+const NOTABLE_FAULTS: u64 = 500;
+const TYPICAL_FAULT: Duration = Duration::from_micros(1);
+
+#[derive(Default)]
+pub(super) struct FaultCost(OnceCell<Duration>);
+
+impl FaultCost {
+    /// The most system time that this many page faults explain.
+    pub(super) fn of(&self, faults: u64) -> Duration {
+        let calibrated = if faults >= NOTABLE_FAULTS { Some(self.0.get_or_init(calibrate)) } else { self.0.get() };
+        calibrated.unwrap_or(&TYPICAL_FAULT).saturating_mul(faults.try_into().unwrap_or(u32::MAX))
+    }
+}
+
+/// The time to map, touch and unmap a page.
+fn calibrate() -> Duration {
+    const PAGES: u32 = 128;
+    const PAGE: usize = 4096;
+    let round = |_| {
+        let before = clock::thread_cpu_time();
+        let mut memory = MmapMut::map_anon(PAGES as usize * PAGE).ok()?;
+        memory.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+        drop(std::hint::black_box(memory));
+        Some(clock::thread_cpu_time().saturating_sub(before) / PAGES)
+    };
+    // These pages are in the cache, and a job's seldom are.
+    (0..3).filter_map(round).min().map_or(TYPICAL_FAULT, |least| least * 3 / 2)
+}
+
+/// The most system time that one sleep explains. A disk's includes building and completing the request.
+fn allowance(wait: Wait) -> Duration {
+    Duration::from_micros(match wait {
+        Wait::Disk => 100,
+        Wait::Network => 20,
+        Wait::Unknown => 0,
+        _ => 10,
+    })
+}
+
+/// Moves from `system` to the `blocked` places the time that their calls explain.
+pub(super) fn charge_calls(system: &mut Duration, sleeps: u64, blocked: &[Slice]) -> Vec<Slice> {
+    let total: Duration = blocked.iter().map(|slice| slice.time).sum();
+    let claim = |slice: &Slice| {
+        let share = slice.time.as_secs_f64() / total.as_secs_f64().max(1e-9);
+        slice.state.wait().map_or(0.0, |wait| allowance(wait).as_secs_f64() * sleeps as f64 * share)
+    };
+    let scale = (system.as_secs_f64() / blocked.iter().map(claim).sum::<f64>().max(1e-9)).min(1.0);
+    let charge = |slice: &Slice| {
+        let time = clock::seconds(claim(slice) * scale).min(*system);
+        *system -= time;
+        Some(Slice { state: State::Calling(slice.state.wait()?), time, samples: 0, ..slice.clone() })
+    };
+    blocked.iter().filter_map(charge).collect()
+}

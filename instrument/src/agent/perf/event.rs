@@ -1,0 +1,96 @@
+//! Opening one perf event.
+
+use std::io;
+use std::os::fd::AsRawFd;
+
+use perf_event::events::{Hardware, Software};
+use perf_event::{Builder, Clock, Counter};
+use perf_event_open_sys::bindings as abi;
+use whyslow_metrics::Measurement;
+
+use crate::agent::arch;
+use crate::sys::ring::close_on_exec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    /// Forks, execs, exits and mappings. It comes first so that a task is followed before it is sampled.
+    SideBand,
+    Clock,
+    Faults,
+    Misses,
+}
+
+impl Source {
+    pub(crate) const SAMPLERS: [(Self, Measurement); 3] = [
+        (Self::Clock, Measurement::CpuStacks),
+        (Self::Faults, Measurement::FaultStacks),
+        (Self::Misses, Measurement::CacheMisses),
+    ];
+}
+
+/// The sources whose events a task has, its own or inherited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Coverage(u8);
+
+impl Coverage {
+    pub(crate) fn has(self, source: Source) -> bool {
+        self.0 & 1 << source as u8 != 0
+    }
+
+    pub(crate) fn set(&mut self, source: Source, covered: bool) {
+        self.0 = self.0 & !(1 << source as u8) | u8::from(covered) << source as u8;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Settings {
+    pub source: Source,
+    /// In nanoseconds, faults or misses.
+    pub period: u64,
+    pub stack_bytes: usize,
+}
+
+fn builder(tid: u32, cpu: Option<usize>) -> Builder<'static> {
+    let mut builder = Builder::new().kind(Software::DUMMY).observe_pid(tid as i32);
+    // Events that share a ring must share a clock.
+    builder.clockid(Clock::MONOTONIC).sample_id_all(true);
+    builder.attrs_mut().sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_ID).into();
+    match cpu {
+        Some(cpu) => builder.one_cpu(cpu),
+        None => builder,
+    }
+}
+
+fn build(builder: Builder) -> io::Result<Counter> {
+    let counter = builder.build()?;
+    close_on_exec(counter.as_raw_fd());
+    Ok(counter)
+}
+
+/// An event that records nothing and only owns a ring, so that the ring outlives the events that write to it.
+pub(super) fn open_ring_owner(cpu: usize) -> io::Result<Counter> {
+    let mut builder = builder(std::process::id(), Some(cpu));
+    // Nobody polls the ring, and each wake-up would interrupt the job.
+    builder.wakeup_watermark(u32::MAX as usize);
+    build(builder)
+}
+
+/// Opens an event that the task's future threads and children inherit.
+pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Result<Counter> {
+    let mut builder = builder(tid, cpu);
+    builder = match settings.source {
+        Source::SideBand => builder,
+        Source::Clock => builder.kind(Software::CPU_CLOCK),
+        Source::Faults => builder.kind(Software::PAGE_FAULTS),
+        Source::Misses => builder.kind(Hardware::CACHE_MISSES),
+    };
+    builder.inherit(true).enabled(true);
+    if settings.source == Source::SideBand {
+        builder.task(true).comm(true).comm_exec(true).mmap(true).mmap2(true);
+    } else {
+        builder.sample_period(settings.period);
+        builder.sample_regs_user(arch::SAMPLED_REGISTERS).sample_stack_user(settings.stack_bytes as u32);
+        builder.attrs_mut().sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER);
+    }
+    build(builder)
+}

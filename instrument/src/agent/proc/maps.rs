@@ -1,0 +1,50 @@
+//! The executable ranges of `/proc/PID/maps`.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::{hex, lines, number};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Mapping {
+    pub range: Range<u64>,
+    pub offset: u64,
+    /// Zero where no file is mapped.
+    pub inode: u64,
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    pub(crate) fn new(range: Range<u64>, offset: u64, inode: u64, path: &[u8]) -> Self {
+        let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        Self { range, offset, inode, path: OsStr::from_bytes(path).into() }
+    }
+}
+
+pub(crate) fn code_mappings(text: &[u8]) -> impl Iterator<Item = Mapping> {
+    lines(text).filter_map(|line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut ends = fields.next()?.split(|&byte| byte == b'-');
+        fields.next().filter(|permissions| permissions.contains(&b'x'))?;
+        let range = hex(ends.next()?)?..hex(ends.next()?)?;
+        let (offset, inode) = (hex(fields.next()?)?, number(fields.nth(1)?)?);
+        Some(Mapping::new(range, offset, inode, fields.next().unwrap_or_default().trim_ascii_start()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_code_and_odd_paths() {
+        let text = b"1000-2000 r--p 00000000 fe:00 12    /a\n\
+                     2000-3000 r-xp 00001000 fe:00 12    /my dir/\xff (deleted)\n\
+                     4000-5000 rwxp 00000000 00:00 0 \nnonsense\n";
+        let expected =
+            [Mapping::new(0x2000..0x3000, 0x1000, 12, b"/my dir/\xff"), Mapping::new(0x4000..0x5000, 0, 0, b"")];
+        assert_eq!(code_mappings(text).collect::<Vec<_>>(), expected);
+    }
+}

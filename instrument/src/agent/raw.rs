@@ -1,0 +1,129 @@
+//! What the sampling thread hands to the naming thread: a batch whose code has no names yet.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use whyslow_metrics::{Awaited, Batch, Counts, Limit, Object, Thread, ThreadId, Wait};
+use whyslow_symbols::{Location, Trace};
+
+pub(super) struct RawBatch {
+    /// Complete but for its threads and moments. Its cost is only the part outside whyslow's own process.
+    pub batch: Batch,
+    pub threads: Vec<RawThread>,
+    pub moments: Vec<RawMoment>,
+    /// The instant at which the search started.
+    pub origin: Duration,
+}
+
+pub(super) struct RawThread {
+    pub thread: Arc<Thread>,
+    pub times: Times,
+    pub counts: Counts,
+    /// How often it gave up its processor of its own accord.
+    pub sleeps: u64,
+    pub samples: Vec<Sample>,
+    pub ended: bool,
+}
+
+/// A thread's life in one batch, as far as counters divide it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Times {
+    pub user: Duration,
+    pub system: Duration,
+    pub runnable: Duration,
+    pub throttled: Duration,
+    pub blocked: Duration,
+    pub stopped: Duration,
+    pub unknown: Duration,
+}
+
+pub(super) struct Sample {
+    pub at: Duration,
+    pub kind: SampleKind,
+    /// The nanoseconds, faults or misses that it stands for.
+    pub period: u64,
+    pub trace: Trace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum SampleKind {
+    User,
+    Kernel,
+    Fault,
+    Miss,
+}
+
+pub(super) struct RawMoment {
+    pub at: Duration,
+    pub sightings: Vec<(ThreadId, Seen)>,
+}
+
+pub(super) enum Seen {
+    Running,
+    /// Who is awaited can change in the course of one wait, so it is recorded at each moment.
+    Waiting(Arc<Episode>, Awaited),
+    Unknown,
+}
+
+/// One unbroken wait of one thread.
+pub(super) struct Episode {
+    pub trace: Option<Trace>,
+    pub wait: Wait,
+    pub target: WaitTarget,
+    pub first_seen: Duration,
+    /// In nanoseconds. It moves on while earlier sightings of the wait are already on their way.
+    pub last_seen: AtomicU64,
+}
+
+impl Episode {
+    pub(super) fn last_seen(&self) -> Duration {
+        Duration::from_nanos(self.last_seen.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn confirm(&self, at: Duration) {
+        self.last_seen.store(at.as_nanos() as u64, Ordering::Relaxed);
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum WaitTarget {
+    Object(Option<Arc<Object>>),
+    /// What a futex is part of shows only in the names of the code that waits on it.
+    Futex {
+        address: u64,
+        location: Option<Location>,
+    },
+}
+
+/// Limits, each told once.
+#[derive(Default)]
+pub(super) struct Notices {
+    told: FxHashSet<&'static str>,
+    pub fresh: Vec<Limit>,
+}
+
+impl Notices {
+    pub(super) fn tell(&mut self, topic: &'static str, sentence: impl FnOnce() -> String) {
+        if self.told.insert(topic) {
+            self.fresh.push(Limit { topic: topic.into(), sentence: sentence() });
+        }
+    }
+
+    pub(super) fn too_few_descriptors(&mut self) {
+        self.tell("descriptors", || {
+            "Only the busiest threads were sampled, for want of file descriptors; raise `ulimit -n`.".into()
+        });
+    }
+
+    pub(super) fn perf_failed(&mut self, error: &io::Error) {
+        self.tell("perf-failure", || {
+            format!(
+                "Some stacks are missing because perf events could not be set up: {error}. If another profiler is \
+                 running, wait for it, or raise `ulimit -l` and `ulimit -n`."
+            )
+        });
+    }
+}

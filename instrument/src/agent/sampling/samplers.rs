@@ -1,0 +1,145 @@
+//! Choosing the perf events that give the requested rates, and when to open them afresh.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use whyslow_metrics::Measurement;
+
+use crate::agent::clock;
+use crate::agent::cost::Activity;
+use crate::agent::job::Job;
+use crate::agent::perf::{Perf, Settings, Source};
+use crate::agent::proc::Allowance;
+use crate::agent::raw::{Notices, RawThread, SampleKind};
+
+/// A fixed period could keep step with a loop in the job, so it is drawn again this often.
+const REDRAW: Duration = Duration::from_secs(3);
+/// With more births a second than this, many tasks live for only a few periods.
+const CHURN: f64 = 10.0;
+
+/// The period that was wanted when a source's events were opened, before it was randomised.
+struct Opening {
+    period: f64,
+    at: Duration,
+}
+
+pub(super) struct Samplers {
+    perf: Option<Perf>,
+    openings: BTreeMap<Source, Opening>,
+    descriptors: Allowance,
+    /// Every processor that the job has been allowed.
+    cpus: Vec<usize>,
+    /// In the open batch.
+    samples: u32,
+    /// For each second that a thread runs.
+    miss_rate: f64,
+    retry_at: Duration,
+}
+
+impl Samplers {
+    pub(super) fn new(descriptors: Allowance) -> Self {
+        let (openings, cpus) = Default::default();
+        Self { perf: None, openings, descriptors, cpus, samples: 0, miss_rate: 1e6, retry_at: Duration::ZERO }
+    }
+
+    /// Whether the kernel is announcing forks and mappings.
+    pub(super) fn is_following(&self) -> bool {
+        self.perf.is_some()
+    }
+
+    pub(super) fn open(&self) -> Vec<Measurement> {
+        let open = Source::SAMPLERS.into_iter().filter(|(source, _)| self.openings.contains_key(source));
+        open.map(|(_, measurement)| measurement).collect()
+    }
+
+    pub(super) fn drain(&mut self, job: &mut Job) -> u32 {
+        let samples = self.perf.as_mut().map_or(0, |perf| perf.drain(job));
+        self.samples += samples;
+        samples
+    }
+
+    pub(super) fn drain_due(&self, rates: &BTreeMap<Measurement, f64>) -> Duration {
+        let rate = Source::SAMPLERS.iter().filter_map(|(_, measurement)| rates.get(measurement)).sum();
+        self.perf.as_ref().map_or(Duration::MAX, |perf| perf.drain_due(rate))
+    }
+
+    /// Returns how many samples the batch had.
+    pub(super) fn end_batch(&mut self, threads: &[RawThread]) -> u32 {
+        if self.openings.contains_key(&Source::Misses) {
+            let samples = threads.iter().flat_map(|raw| &raw.samples).filter(|sample| sample.kind == SampleKind::Miss);
+            let misses: u64 = samples.map(|sample| sample.period).sum();
+            let run: Duration = threads.iter().map(|raw| raw.times.user).sum();
+            if run > clock::TICK {
+                self.miss_rate = self.miss_rate.midpoint(misses as f64 / run.as_secs_f64());
+            }
+        }
+        std::mem::take(&mut self.samples)
+    }
+
+    /// Opens and closes events until they match `rates`.
+    pub(super) fn reconcile(
+        &mut self,
+        rates: &BTreeMap<Measurement, f64>,
+        cpus: &[usize],
+        activity: Activity,
+        job: &mut Job,
+        notices: &mut Notices,
+    ) {
+        let now = clock::now();
+        let is_wanted = Source::SAMPLERS.iter().any(|(_, measurement)| rates.contains_key(measurement));
+        if !is_wanted || self.perf.as_ref().is_some_and(|perf| !perf.covers_processors(cpus)) {
+            self.close(job);
+        }
+        if is_wanted && self.perf.is_none() && now >= self.retry_at {
+            self.cpus.extend(cpus);
+            self.cpus.sort_unstable();
+            self.cpus.dedup();
+            self.perf =
+                Perf::new(&self.cpus, self.descriptors.clone()).inspect_err(|error| notices.perf_failed(error)).ok();
+            self.retry_at = if self.perf.is_none() { now + REDRAW } else { now };
+        }
+        let Some(perf) = &mut self.perf else { return };
+
+        // Events on tasks that have gone or gone idle are given back only by starting afresh.
+        let is_crowded = perf.is_short_of_descriptors && now > self.retry_at + REDRAW;
+        if perf.settings(Source::SideBand).is_none() || is_crowded {
+            perf.replace(Source::SideBand, Some(Settings { source: Source::SideBand, period: 0, stack_bytes: 0 }), job);
+            job.distrust_records();
+            self.retry_at = now;
+        }
+        let stack_bytes = job.tracer.stack_bytes.min(perf.most_stack_bytes());
+        for (source, measurement) in Source::SAMPLERS {
+            let Some(rate) = rates.get(&measurement) else {
+                self.openings.remove(&source);
+                perf.replace(source, None, job);
+                continue;
+            };
+            // A burst of faults or misses must not become a burst of samples, so their periods have a floor.
+            let (period, tolerance) = match source {
+                Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(16.0), 2.0),
+                Source::Misses => ((self.miss_rate / rate).max(1000.0), 2.0),
+                Source::Clock | Source::SideBand => (1e9 / rate, 1.25),
+            };
+            // Each new task is sampled at the same ages, so brief ones need periods that differ widely and often.
+            let is_churning = activity.births > CHURN && job.tasks.len() < 16;
+            let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.8) } else { (REDRAW, 0.16) };
+            let is_fit = self.openings.get(&source).is_some_and(|opening| {
+                (1.0 / tolerance..=tolerance).contains(&(period / opening.period)) && now < opening.at + lifetime
+            });
+            if !is_fit || perf.settings(source).is_none_or(|settings| settings.stack_bytes != stack_bytes) {
+                let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
+                // Loops over pages and arrays have even lengths.
+                perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes }), job);
+                self.openings.insert(source, Opening { period, at: now });
+            }
+        }
+        perf.cover(job, notices);
+    }
+
+    fn close(&mut self, job: &mut Job) {
+        if self.perf.take().is_some() {
+            self.openings.clear();
+            job.tasks.values_mut().for_each(|task| task.coverage = Default::default());
+        }
+    }
+}

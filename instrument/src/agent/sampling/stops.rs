@@ -1,0 +1,104 @@
+//! Sampling running threads by brief stops, where perf events are refused.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::agent::clock;
+use crate::agent::job::Job;
+use crate::agent::raw::{Notices, SampleKind};
+use crate::{StopError, Stopper};
+
+/// After this many refusals in a row, stops count as not working.
+const MOST_REFUSALS: u32 = 20;
+
+pub(crate) struct Stops {
+    /// Kept even where perf events work, since its process is part of the cost.
+    stopper: Option<Stopper>,
+    is_in_use: bool,
+    refusals: u32,
+    /// How long each runnable thread had run at the last instant, in a job with more of them than processors.
+    run_times: FxHashMap<u32, Duration>,
+    helper_time: Duration,
+    /// In the helper and the job, since `take_cost`.
+    cost: Duration,
+}
+
+impl Stops {
+    pub(crate) fn new(stopper: Option<Stopper>, has_perf: bool) -> Self {
+        Self {
+            is_in_use: !has_perf && stopper.is_some(),
+            helper_time: stopper.as_ref().map(Stopper::cpu_time).unwrap_or_default(),
+            stopper,
+            refusals: 0,
+            run_times: FxHashMap::default(),
+            cost: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.is_in_use
+    }
+
+    pub(super) fn is_working(&self) -> bool {
+        self.is_in_use && self.refusals < MOST_REFUSALS
+    }
+
+    pub(super) fn take_cost(&mut self) -> Duration {
+        self.charge_helper();
+        std::mem::take(&mut self.cost)
+    }
+
+    fn charge_helper(&mut self) {
+        let time = self.stopper.as_ref().map(Stopper::cpu_time).unwrap_or_default();
+        self.cost += time.saturating_sub(std::mem::replace(&mut self.helper_time, time));
+    }
+
+    /// Samples threads that were just seen running, and returns what that cost outside whyslow's own process.
+    pub(super) fn sample(
+        &mut self,
+        job: &mut Job,
+        mut running: Vec<u32>,
+        processors: usize,
+        rate: f64,
+        notices: &mut Notices,
+    ) -> Duration {
+        let (before, began) = (self.cost, clock::now());
+        fastrand::shuffle(&mut running);
+        if running.len() > processors {
+            self.keep_those_on_a_processor(job, &mut running);
+        }
+        let period = clock::seconds(1.0 / rate);
+        for tid in running.into_iter().take(processors) {
+            let Some(stopper) = self.stopper.as_mut().filter(|_| clock::now() < began + period) else { break };
+            // Each stop takes time, in which the next thread may have blocked.
+            if !job.tasks.get_mut(&tid).is_some_and(|task| matches!(task.blockage(), Ok(None))) {
+                continue;
+            }
+            match stopper.sample(tid, job.tracer.stack_bytes) {
+                Ok(Some(stop)) => {
+                    self.refusals = 0;
+                    self.cost += stop.stopped_for.min(Duration::from_micros(100));
+                    let kind = if stop.system_call.is_some() { SampleKind::Kernel } else { SampleKind::User };
+                    job.add_sample(tid, clock::now(), (kind, period.as_nanos() as u64), stop.registers, &stop.stack);
+                }
+                Ok(None) => {}
+                Err(error) => self.note_failure(error, notices),
+            }
+        }
+        self.charge_helper();
+        self.cost - before
+    }
+
+    fn note_failure(&mut self, error: StopError, notices: &mut Notices) {
+        self.refusals = self.refusals.saturating_add(1);
+        notices.tell("stops", || format!("Some running code could not be sampled, with perf events refused: {error}."));
+    }
+
+    /// A stop of a thread that is queueing lands only when its turn comes, which holds up everything else.
+    fn keep_those_on_a_processor(&mut self, job: &mut Job, running: &mut Vec<u32>) {
+        let mut run_time = |tid: &u32| Some((*tid, job.tasks.get_mut(tid)?.sched_stat()?.run));
+        let earlier = std::mem::replace(&mut self.run_times, running.iter().filter_map(&mut run_time).collect());
+        running.retain(|tid| earlier.get(tid) != self.run_times.get(tid));
+    }
+}

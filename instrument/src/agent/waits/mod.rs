@@ -1,0 +1,185 @@
+//! What a blocked thread waits for, seen from outside and with no stop.
+
+mod call;
+mod descriptor;
+mod holders;
+mod sockets;
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use whyslow_metrics::{Awaited, Wait};
+use whyslow_symbols::Registers;
+
+pub(super) use call::Call;
+use call::{Awaiting, Cause};
+use descriptor::Descriptors;
+
+use super::job::{Job, LARGE_JOB};
+use super::proc::{self, Blockage, SchedStat};
+use super::raw::{Episode, Notices, Seen};
+
+const MOST_AWAITED: usize = 64;
+
+/// What is remembered of one thread's waits.
+#[derive(Default)]
+pub(super) struct Watch {
+    latest: Option<Latest>,
+    /// What the moments of the open batch that found it blocked stand for.
+    pub time_seen_blocked: Duration,
+}
+
+struct Latest {
+    blockage: Blockage,
+    /// The wait goes on for as long as these stay the same. Absent once it is known to be over.
+    sched: Option<SchedStat>,
+    episode: Arc<Episode>,
+    awaiting: Awaiting,
+}
+
+impl Watch {
+    /// Confirms the latest wait if the thread has not run since, and with it the sightings that took that on trust.
+    pub(super) fn check_assumptions(&mut self, sched: SchedStat, at: Duration) -> bool {
+        let Some(latest) = &mut self.latest else { return false };
+        latest.sched = latest.sched.filter(|known| *known == sched);
+        latest.sched.inspect(|_| latest.episode.confirm(at)).is_some()
+    }
+
+    /// The longer a wait has lasted and the more threads there are, the less often it is looked at.
+    pub(super) fn needs_look(&self, at: Duration, threads: usize) -> bool {
+        let Some(Latest { episode, sched: Some(_), .. }) = &self.latest else { return true };
+        let age = episode.last_seen().saturating_sub(episode.first_seen);
+        let pause = if threads > LARGE_JOB { age * 4 } else { (age / 8).min(Duration::from_millis(50)) };
+        at >= episode.last_seen() + pause
+    }
+}
+
+/// The first and quickest part of looking at a thread, done for all of them before anything slow.
+pub(super) enum Glance {
+    Running,
+    Blocked(Blockage),
+    /// Its latest wait is taken to go on, subject to [`Watch::check_assumptions`].
+    Assumed,
+    Unknown,
+    Gone,
+}
+
+pub(super) fn glance(job: &mut Job, tid: u32, at: Duration, notices: &mut Notices) -> Glance {
+    let Some(task) = job.tasks.get_mut(&tid) else { return Glance::Gone };
+    if task.is_hidden {
+        // Anyone may read the state letter.
+        return match task.stat() {
+            Some(stat) if stat.state == b'R' => Glance::Running,
+            Some(_) => Glance::Unknown,
+            None => Glance::Gone,
+        };
+    }
+    match task.blockage() {
+        Ok(Some(blockage)) if blockage.sp == 0 || task.was_stopped() => Glance::Unknown,
+        Ok(Some(blockage)) => Glance::Blocked(blockage),
+        Ok(None) => {
+            task.note_activity(at);
+            task.watch.latest.iter_mut().for_each(|latest| latest.sched = None);
+            Glance::Running
+        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            task.note_refusal(notices);
+            Glance::Unknown
+        }
+        Err(_) => Glance::Gone,
+    }
+}
+
+pub(super) struct Waits {
+    descriptors: Descriptors,
+    stack: Vec<u8>,
+}
+
+impl Waits {
+    pub(super) fn new() -> Self {
+        Self { descriptors: Descriptors::new(), stack: vec![0; super::job::MOST_STACK_BYTES] }
+    }
+
+    /// Completes a glance. `period` is the time that the moment stands for.
+    pub(super) fn look(
+        &mut self,
+        job: &mut Job,
+        tid: u32,
+        glance: &Glance,
+        at: Duration,
+        period: Duration,
+    ) -> Option<Seen> {
+        match *glance {
+            Glance::Running => return Some(Seen::Running),
+            Glance::Unknown => return Some(Seen::Unknown),
+            Glance::Gone => return job.lose(tid, at),
+            Glance::Assumed => {}
+            Glance::Blocked(blockage) => {
+                if self.examine(job, tid, blockage, at).is_none() {
+                    return job.tasks.contains_key(&tid).then_some(Seen::Unknown);
+                }
+            }
+        }
+        job.tasks.get_mut(&tid)?.watch.time_seen_blocked += period;
+        let task = job.tasks.get(&tid)?;
+        let latest = task.watch.latest.as_ref()?;
+        Some(Seen::Waiting(latest.episode.clone(), awaited(job, (task.thread.pid, tid), &latest.awaiting)))
+    }
+
+    /// Brings the thread's latest wait up to date.
+    fn examine(&mut self, job: &mut Job, tid: u32, blockage: Blockage, at: Duration) -> Option<()> {
+        let task = job.tasks.get_mut(&tid)?;
+        let sched = task.sched_stat()?;
+        let is_as_before = task.watch.latest.as_ref().is_some_and(|latest| latest.blockage == blockage);
+        if is_as_before && task.watch.check_assumptions(sched, at) {
+            task.last_alive = at;
+            return Some(());
+        }
+        task.note_activity(at);
+        if blockage.call.is_none() && task.stat()?.state != b'D' {
+            return None;
+        }
+        let stack = proc::memory(tid, blockage.sp, &mut self.stack[..job.tracer.stack_bytes]);
+        let is_intact = task.blockage().ok()? == Some(blockage);
+        let is_at_same_place =
+            |latest: &&Latest| (latest.blockage.sp, latest.blockage.ip) == (blockage.sp, blockage.ip);
+        // Dropping a wait that ended under our eyes would favour long waits over short ones.
+        let earlier =
+            task.watch.latest.as_ref().filter(is_at_same_place).and_then(|latest| latest.episode.trace.clone());
+        let pid = task.thread.pid;
+        let registers = Registers { ip: blockage.ip, sp: blockage.sp, bp: None };
+        let trace = if is_intact { job.trace(tid, registers, stack) } else { earlier };
+        let Cause { wait, target, awaiting } = call::cause(job, (pid, tid), blockage.call, &mut self.descriptors);
+        let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
+        episode.confirm(at);
+        let latest = Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting };
+        job.tasks.get_mut(&tid)?.watch.latest = Some(latest);
+        Some(())
+    }
+}
+
+fn awaited(job: &Job, (pid, tid): (u32, u32), awaiting: &Awaiting) -> Awaited {
+    let sibling = |other| job.tasks.get(&other).filter(|task| other != tid && task.thread.pid == pid);
+    let thread_or_sibling = |other| sibling(other).map_or(Awaited::Sibling, |task| Awaited::Thread(task.thread.id));
+    let live = |pid: &u32| job.processes.get(pid).filter(|process| process.threads > 0).map(|process| process.id);
+    let processes: Vec<_> = match awaiting {
+        Awaiting::Outside => Vec::new(),
+        Awaiting::Sibling if job.processes.get(&pid).is_some_and(|process| process.threads > 1) => {
+            return Awaited::Sibling;
+        }
+        Awaiting::Sibling => Vec::new(),
+        Awaiting::Thread(other) => return thread_or_sibling(*other),
+        Awaiting::Owner { address } => return thread_or_sibling(call::tid_at(tid, *address).unwrap_or(0)),
+        Awaiting::Children => {
+            live(&pid).into_iter().flat_map(|id| job.children(id)).map(|child| child.id).take(MOST_AWAITED).collect()
+        }
+        Awaiting::Processes(pids) => pids.iter().filter_map(live).take(MOST_AWAITED).collect(),
+    };
+    if processes.is_empty() { Awaited::Outside } else { Awaited::Processes(processes) }
+}
+
+/// Whether a wait is on something that only the names of the code can tell apart.
+pub(super) fn is_vague(wait: Wait) -> bool {
+    matches!(wait, Wait::Condition | Wait::Lock | Wait::Unknown)
+}

@@ -1,0 +1,57 @@
+//! All that the agent knows of the processor: its registers in perf samples, and its system calls.
+
+use nix::libc::*;
+use whyslow_symbols::Registers;
+
+use super::waits::Call;
+
+/// BP, SP and IP, in the kernel's `perf_event_x86_regs`.
+pub(super) const SAMPLED_REGISTERS: u64 = 0b111 << 6;
+
+pub(super) fn registers([bp, sp, ip]: [u64; 3]) -> Registers {
+    Registers { ip, sp, bp: Some(bp) }
+}
+
+const SYS_IO_PGETEVENTS: i64 = 333;
+const SYS_FUTEX_WAITV: i64 = 449;
+
+#[allow(non_upper_case_globals, reason = "these are libc's names")]
+pub(super) fn call(number: i64, arguments: [u64; 6]) -> Call {
+    let [first, second, third, ..] = arguments;
+    let (fd, count) = (first as u32, second as usize);
+    match number {
+        SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg
+        | SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg
+        | SYS_sendmmsg | SYS_accept | SYS_accept4 | SYS_connect | SYS_ioctl | SYS_sendfile | SYS_vmsplice | SYS_tee
+        | SYS_fsync | SYS_fdatasync | SYS_sync_file_range | SYS_syncfs | SYS_fallocate | SYS_ftruncate | SYS_fstat
+        | SYS_getdents | SYS_getdents64 | SYS_readahead | SYS_fadvise64 | SYS_fchmod | SYS_fchown | SYS_lseek => {
+            Call::Transfer { fd }
+        }
+        SYS_splice | SYS_copy_file_range => Call::Splice { from: fd, to: third as u32 },
+        SYS_open | SYS_creat | SYS_stat | SYS_lstat | SYS_access | SYS_unlink | SYS_rename | SYS_mkdir | SYS_rmdir
+        | SYS_truncate | SYS_readlink | SYS_link | SYS_chmod | SYS_chown | SYS_statfs | SYS_execve => {
+            Call::Path { folder: AT_FDCWD, address: first }
+        }
+        SYS_openat | SYS_openat2 | SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_unlinkat
+        | SYS_renameat | SYS_renameat2 | SYS_mkdirat | SYS_readlinkat | SYS_linkat | SYS_fchmodat | SYS_fchownat => {
+            Call::Path { folder: first as i32, address: second }
+        }
+        SYS_sync | SYS_msync | SYS_io_getevents | SYS_IO_PGETEVENTS | SYS_io_submit | SYS_io_uring_enter => {
+            Call::Storage
+        }
+        SYS_flock => Call::FileLock { fd },
+        SYS_fcntl if matches!(second as i32, F_SETLKW | F_OFD_SETLKW) => Call::FileLock { fd },
+        SYS_poll | SYS_ppoll => Call::Poll { address: first, count },
+        SYS_select | SYS_pselect6 => Call::Select { count: fd as usize, sets: [second, third] },
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => Call::Epoll { fd },
+        SYS_nanosleep | SYS_clock_nanosleep => Call::Sleep,
+        SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => Call::Signal,
+        SYS_wait4 => Call::Child { pid: u32::try_from(first as i32).ok().filter(|&pid| pid > 0) },
+        SYS_waitid => Call::Child { pid: (fd == P_PID).then_some(second as u32) },
+        SYS_vfork | SYS_clone | SYS_clone3 => Call::Child { pid: None },
+        SYS_futex => Call::Futex { address: first, operation: second as i32, expected: third as u32 },
+        SYS_FUTEX_WAITV | SYS_semop | SYS_semtimedop | SYS_msgrcv | SYS_msgsnd | SYS_mq_timedreceive => Call::Condition,
+        SYS_restart_syscall => Call::Restarted,
+        _ => Call::Other,
+    }
+}
