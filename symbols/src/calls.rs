@@ -70,7 +70,14 @@ impl Module {
     /// unknown or it is too long to read.
     pub(crate) fn tail_calls(&self, address: u64) -> Option<Vec<(u64, Target)>> {
         let function = self.function_at(address).filter(|bounds| bounds.end - bounds.start <= LARGEST_FUNCTION)?;
-        Some(self.code(function)?.exits().map(|(jump, to)| (jump, self.resolve(to))).collect())
+        let is_switch = |(jump, to): &(u64, Destination)| *to == Destination::Computed && self.has_frame_at(*jump);
+        Some(
+            self.code(function)?
+                .exits()
+                .filter(|exit| !is_switch(exit))
+                .map(|(jump, to)| (jump, self.resolve(to)))
+                .collect(),
+        )
     }
 }
 

@@ -11,6 +11,7 @@ use crate::debug_file;
 use crate::elf::{Elf, Exports, Slots, Source};
 use crate::error::{Error, Result};
 use crate::first_reading;
+use crate::naming::is_runtime_library;
 use crate::unwind::UnwindTables;
 
 /// Reads only from the file that it was opened with, and refuses to once that has been overwritten.
@@ -19,6 +20,8 @@ pub struct Module {
     pub(crate) id: u64,
     pub(crate) elf: Elf,
     pub(crate) root: PathBuf,
+    /// The whole of it is a system runtime.
+    pub(crate) is_runtime: bool,
     path: String,
     build_id: Option<Vec<u8>>,
     eh_frame: OnceLock<Option<UnwindTables>>,
@@ -50,6 +53,7 @@ impl Module {
             build_id: elf.build_id(),
             elf,
             root: root.to_owned(),
+            is_runtime: is_runtime_library(file_name(path)),
             path: path.to_owned(),
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
@@ -69,7 +73,7 @@ impl Module {
     }
 
     pub(crate) fn file_name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        file_name(&self.path)
     }
 
     /// Gives the value of a reading that worked, and remembers the first that did not.
@@ -115,6 +119,10 @@ impl Module {
     pub(crate) fn exports(&self) -> &Exports {
         self.lazily(&self.exports, || Exports::load(&self.elf))
     }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 fn identity(of: impl Hash) -> u64 {

@@ -14,9 +14,11 @@ pub struct Location {
     pub(crate) address: u64,
 }
 
+/// Stands for a location in a cache without keeping the module's file open.
+pub(crate) type Key = (u64, u64);
+
 impl Location {
-    /// Stands for this location in a cache without keeping the module's file open.
-    pub(crate) fn key(&self) -> (u64, u64) {
+    pub(crate) fn key(&self) -> Key {
         (self.module.id, self.address)
     }
 

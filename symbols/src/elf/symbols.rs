@@ -12,6 +12,8 @@ const MOST_SYMBOLS: usize = 700_000;
 const MOST_ALIASES: usize = 16;
 /// How far back to look for a symbol that encloses smaller ones.
 const MOST_NESTED: usize = 32;
+/// How far to look for a global symbol.
+const MOST_LOCALS: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -85,6 +87,15 @@ impl SymbolTable {
         aliases.sort();
         let names: Vec<_> = aliases.into_iter().map(|(.., name)| name).collect();
         Ok((!names.is_empty()).then_some(Symbol { address, names }))
+    }
+
+    /// The names of the nearest global symbols on either side of `address`.
+    pub(crate) fn global_neighbours(&self, address: u64) -> Result<Option<[String; 2]>> {
+        let (before, after) = self.entries.split_at(self.entries.partition_point(|entry| entry.address <= address));
+        let is_global = |entry: &&Entry| entry.binding != STB_LOCAL;
+        let before = before.iter().rev().take(MOST_LOCALS).find(is_global);
+        let Some((before, after)) = before.zip(after.iter().take(MOST_LOCALS).find(is_global)) else { return Ok(None) };
+        Ok(Some([self.strings.string(before.name.into())?, self.strings.string(after.name.into())?]))
     }
 
     /// The address of the symbol `name`. Searches all the strings.

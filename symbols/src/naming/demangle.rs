@@ -4,6 +4,8 @@ use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 
+/// The symbol of every Fortran program, whose own name is only in the debug information.
+pub(super) const FORTRAN_PROGRAM: &str = "MAIN__";
 const LONGEST_NAME: usize = 1024;
 const OPENMP_REGION: &str = "._omp_fn.";
 /// What compilers append, with or without a number, to the copies and pieces that they make of a function.
@@ -60,7 +62,28 @@ fn cpp(symbol: &str) -> Option<String> {
     let name = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
     let options = DemangleOptions::new().no_params().no_return_type();
     let text = Bounded::default().finish(|text| name.structured_demangle(text, &options))?;
-    Some(without_abi_tags(&text))
+    Some(without_signatures(&without_abi_tags(&text)))
+}
+
+/// The demangler keeps the parameters of the function around a lambda or local class, and a method's `const`.
+fn without_signatures(name: &str) -> String {
+    let mut plain = String::with_capacity(name.len());
+    let mut openings = Vec::new();
+    let mut rest = name;
+    while let Some(next) = rest.chars().next() {
+        rest = &rest[next.len_utf8()..];
+        if next == '(' {
+            openings.push(plain.len());
+        }
+        plain.push(next);
+        let Some(opening) = openings.pop_if(|_| next == ')') else { continue };
+        let after = rest.strip_prefix(" const").unwrap_or(rest);
+        if after.starts_with("::") && plain[opening..] != *"(anonymous namespace)" {
+            plain.truncate(opening);
+            rest = after;
+        }
+    }
+    plain.strip_suffix(" const").unwrap_or(&plain).to_owned()
 }
 
 fn without_abi_tags(name: &str) -> String {
@@ -120,6 +143,7 @@ mod tests {
             ("_ZNK3geo4GridIdE4sizeEv", "geo::Grid<double>::size"),
             ("_Z3maxIiET_S0_S0_", "max<int>"),
             ("_Z5labelB5cxx11i", "label"),
+            ("_ZZN12_GLOBAL__N_14walkEiENKUliE_clEi", "(anonymous namespace)::walk::{lambda(int)#1}::operator()"),
             ("_Znwm", "operator new"),
             ("_ZN4scan6unique17h0123456789abcdefE.llvm.42", "scan::unique"),
             ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),

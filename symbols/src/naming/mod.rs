@@ -16,6 +16,7 @@ use self::library::Library;
 pub(crate) use self::runtime::is_runtime_library;
 use crate::cache::Cache;
 use crate::elf::Slot;
+use crate::space::Key;
 use crate::unwind::Site;
 use crate::{Location, Trace, first_reading};
 
@@ -23,7 +24,6 @@ const ANONYMOUS_CODE: &str = "[anonymous code]";
 
 /// A real function and those inlined into it, outermost first.
 type Frames = Arc<[Arc<Frame>]>;
-type Key = (u64, u64);
 
 #[derive(Default)]
 pub struct Namer {
@@ -129,7 +129,7 @@ impl Namer {
             Slot::Import(symbol) => {
                 let name = demangle(&symbol, false);
                 let is_exported = location.module.exports().addresses(&symbol).next().is_some();
-                let is_runtime = is_exported && is_runtime_library(location.module.file_name());
+                let is_runtime = is_exported && location.module.is_runtime;
                 (is_runtime || runtime::is_runtime_function(&name, None)).then_some(name)
             }
             // A resolver carries the name of the function that it chooses a variant of.

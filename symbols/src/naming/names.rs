@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use goblin::elf::program_header::PT_INTERP;
 use whyslow_metrics::{Frame, Function};
 
-use super::demangle::demangle;
+use super::demangle::{FORTRAN_PROGRAM, demangle};
 use super::dwarf::{DebugInfo, SourceFrame};
 use super::runtime;
 use crate::elf::{self, Elf, Kind, Symbol, SymbolTable};
@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::{Module, debug_file, first_reading};
 
 pub(super) struct Names {
-    is_runtime: bool,
     links_fortran: bool,
     /// Where the C library's code starts in a static program. Linkers keep the order of their command line, on
     /// which it comes last, and its first member to be pulled in is the one that `_start` calls.
@@ -25,20 +24,18 @@ pub(super) struct Names {
 
 impl Names {
     pub(super) fn load(module: &Module) -> Self {
-        let is_runtime = runtime::is_runtime_library(module.file_name());
         let needed = module.check(elf::needed_libraries(&module.elf)).unwrap_or_default();
         let functions = symbol_tables(module, Kind::Code);
         let is_static = needed.is_empty() && module.elf.segments(PT_INTERP).next().is_none();
         let libc_start =
             functions.first().filter(|_| is_static).and_then(|table| module.check(table.find("__libc_start_main"))?);
         Self {
-            is_runtime,
             links_fortran: needed.iter().any(|library| library.starts_with("libgfortran")),
             libc_start,
             functions,
             data: OnceCell::new(),
             // Time in a runtime is charged to the user's call, so its lines would be read for nothing.
-            debug_info: if is_runtime { None } else { debug_info(module) },
+            debug_info: if module.is_runtime { None } else { debug_info(module) },
         }
     }
 
@@ -52,11 +49,15 @@ impl Names {
         let symbol = self.symbol(module, address);
         let declared = real.function.name.take();
         let name = match symbol.as_ref().map(|symbol| demangle(&symbol.names[0], in_fortran)) {
+            Some(name) if name == FORTRAN_PROGRAM => declared.unwrap_or(name),
             Some(name) => name,
             None => declared.unwrap_or_else(|| unnamed(module, address)),
         };
-        let is_linked_runtime = real.function.file.is_none() && self.is_linked_runtime(address, symbol.as_ref());
-        let mut frames = vec![frame(module, name, real, self.is_runtime || is_linked_runtime)];
+        let is_linked_runtime = real.function.file.is_none()
+            && (is_entry_point(module, address)
+                || self.is_static_libc(address, symbol.as_ref())
+                || self.is_inside_static_runtime(module, address));
+        let mut frames = vec![frame(module, name, real, module.is_runtime || is_linked_runtime)];
         // Whatever is inlined into a nameless call is left to its caller too.
         let named = source_frames.map_while(|mut inlined| Some((inlined.function.name.take()?, inlined)));
         frames.extend(named.map(|(name, inlined)| frame(module, name, inlined, false)));
@@ -72,12 +73,18 @@ impl Names {
         find(module, &self.functions, |table| table.covering(address)).or_else(sizeless)
     }
 
-    fn is_linked_runtime(&self, address: u64, symbol: Option<&Symbol>) -> bool {
+    fn is_static_libc(&self, address: u64, symbol: Option<&Symbol>) -> bool {
         let Some(libc_start) = self.libc_start else { return false };
         let names = symbol.map_or(&[][..], |symbol| &symbol.names);
         let is_mangled = names.iter().any(|name| name.starts_with('_') && !runtime::is_reserved(name));
         (address >= libc_start && !is_mangled && names != ["main"])
             || names.iter().any(|name| runtime::is_reserved(name))
+    }
+
+    /// A statically linked library's private functions can be called anything, but lie among its public ones.
+    fn is_inside_static_runtime(&self, module: &Module, address: u64) -> bool {
+        let neighbours = self.functions.first().and_then(|table| module.check(table.global_neighbours(address)));
+        neighbours.flatten().is_some_and(|names| names.iter().all(|name| runtime::has_runtime_prefix(name)))
     }
 
     pub(super) fn data_symbol(&self, module: &Module, address: u64) -> Option<String> {
@@ -145,4 +152,10 @@ fn debug_info(module: &Module) -> Option<DebugInfo> {
         module.debug_file().filter(|elf| DebugInfo::is_in(elf))?
     };
     module.check(DebugInfo::load(elf, debug_file::find_supplement(module, elf).as_ref()))
+}
+
+/// Recognises `_start` in a stripped program.
+fn is_entry_point(module: &Module, address: u64) -> bool {
+    let is_program = module.elf.segments(PT_INTERP).next().is_some();
+    is_program && module.function_at(address).is_some_and(|function| function.start == module.elf.entry)
 }

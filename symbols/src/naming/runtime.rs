@@ -19,7 +19,7 @@ const SOURCES: &[&str] = &[
     "-linux-gnu/bits/", "-linux-gnu/sys/", "/usr/include/bits/", "/usr/include/sys/", "/usr/include/stdlib.h",
     "/usr/include/stdio.h", "/usr/include/ctype.h", "/usr/include/wchar.h", "/usr/include/pthread.h",
     "library/std/src/", "library/core/src/", "library/alloc/src/", "library/stdarch/", "/rust/deps/", "/hashbrown-",
-    "/jemalloc/src/", "/jemalloc/include/", "/jemalloc-sys-", "-jemalloc-sys-", "/libmimalloc-sys-",
+    "/jemalloc/src/", "/jemalloc/include/", "jemalloc-sys-", "/libmimalloc-sys-",
 ];
 
 /// Decides where the source file is unknown.
@@ -30,9 +30,16 @@ const NAMESPACES: &[&str] = &["std", "core", "alloc", "hashbrown", "__gnu_cxx", 
 const FUNCTIONS: &[&str] = &[
     "_start", "_init", "_fini", "__libc_*", "__cxa_*", "__gxx_*", "_Unwind_*", "__dynamic_cast",
     "__rust_*", "__rdl_*", "__rustc::*", "operator new*", "operator delete*",
-    "_gfortran*", "GOMP_*", "gomp_*", "__kmp*", "MPI_*", "PMPI_*", "MPIR_*", "MPID*", "ompi_*", "opal_*",
     "malloc", "calloc", "realloc", "free", "posix_memalign", "aligned_alloc",
-    "je_*", "_rjem_*", "tcmalloc::*", "tc_malloc*", "tc_free*", "mi_malloc*", "mi_free*", "mi_heap_*", "_mi_*",
+    "tcmalloc::*",
+];
+
+/// The public names of runtimes that may be linked statically.
+#[rustfmt::skip]
+const PREFIXES: &[&str] = &[
+    "_gfortran", "GOMP_", "gomp_", "omp_get_", "omp_set_", "omp_unset_", "__kmp",
+    "MPI_", "PMPI_", "MPIR_", "MPID", "ompi_", "opal_",
+    "je_", "_rjem_", "tc_malloc", "tc_free", "mi_malloc", "mi_free", "mi_heap_", "_mi_",
 ];
 
 const RUST_PRIMITIVES: &[&str] = &[
@@ -64,7 +71,12 @@ pub(super) fn is_runtime_source(path: &str) -> bool {
 
 /// `source` is the file that defines it. That outranks its namespace: a specialisation of `std::hash` is the user's.
 pub(super) fn is_runtime_function(name: &str, source: Option<&str>) -> bool {
-    is_listed(FUNCTIONS, name) || source.map_or_else(|| is_in_runtime_namespace(name), is_runtime_source)
+    is_listed(FUNCTIONS, name)
+        || source.map_or_else(|| has_runtime_prefix(name) || is_in_runtime_namespace(name), is_runtime_source)
+}
+
+pub(super) fn has_runtime_prefix(symbol: &str) -> bool {
+    PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
 }
 
 /// Whether C reserves the name for its implementation, which says something only where that is linked in.

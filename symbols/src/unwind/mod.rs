@@ -13,7 +13,8 @@ pub(crate) use self::tables::UnwindTables;
 pub use self::trace::Trace;
 pub(crate) use self::trace::{End, Site};
 use crate::cache::Cache;
-use crate::{AddressSpace, Location, first_reading};
+use crate::space::Key;
+use crate::{AddressSpace, Location, Module, first_reading};
 
 const MOST_FRAMES: usize = 512;
 /// The length of the loader's entry code, which calls constructors and has no unwind table.
@@ -73,7 +74,7 @@ impl Cursor {
 
 #[derive(Default)]
 pub struct Unwinder {
-    rules: Cache<(u64, u64), Rule, 28_000>,
+    rules: Cache<Key, Rule, 28_000>,
     evidence: Evidence,
 }
 
@@ -105,20 +106,25 @@ impl Unwinder {
             Rule::Step(step) if step.needs_frame_pointer() && cursor.registers.bp.is_none() => {
                 self.recover_frame_pointer(thread, cursor, location, &step)
             }
-            Rule::Step(step) => cursor.step(&step, thread.stack),
-            Rule::Outermost => Err(End::Outermost),
             Rule::Missing if !cursor.is_calling => self.leave_frameless_code(thread, cursor, location),
-            Rule::Missing | Rule::Unsupported => Err(End::NoWayOn),
+            rule => cursor.step(&rule.step()?, thread.stack),
         }
     }
 
     fn rule(&mut self, location: &Location) -> Rule {
-        let Location { module, address } = location;
-        self.rules.get_or_insert_with(location.key(), || {
-            let in_entry_code = module.elf.entry != 0 && address.wrapping_sub(module.elf.entry) < ENTRY_CODE_SIZE;
-            let rule = module.unwind_tables().find_map(|tables| module.check(tables.rule(*address))?);
-            let is_loader = crate::naming::is_runtime_library(module.file_name());
-            rule.unwrap_or(if in_entry_code && is_loader { Rule::Outermost } else { Rule::Missing })
-        })
+        self.rules.get_or_insert_with(location.key(), || location.module.rule(location.address))
+    }
+}
+
+impl Module {
+    fn rule(&self, address: u64) -> Rule {
+        let in_entry_code = self.elf.entry != 0 && address.wrapping_sub(self.elf.entry) < ENTRY_CODE_SIZE;
+        let rule = self.unwind_tables().find_map(|tables| self.check(tables.rule(address))?);
+        rule.unwrap_or(if in_entry_code && self.is_runtime { Rule::Outermost } else { Rule::Missing })
+    }
+
+    /// Whether the function has more than its return address on the stack at `address`, as no tail call has.
+    pub(crate) fn has_frame_at(&self, address: u64) -> bool {
+        self.rule(address).step().is_ok_and(|step| !step.is_frameless())
     }
 }

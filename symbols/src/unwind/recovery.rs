@@ -1,18 +1,18 @@
 //! Finds a caller where the tables alone cannot, and believes it only if the machine code bears it out.
 
 use super::rule::{Rule, Step};
-use super::{Cursor, End, MOST_FRAMES, Registers, Site, Thread, Unwinder};
+use super::{Cursor, End, MOST_FRAMES, Registers, Thread, Unwinder};
 use crate::Location;
 use crate::cache::Cache;
 use crate::calls::{self, Link};
+use crate::elf::Slot;
 use crate::machine::{Destination, WORD};
+use crate::space::Key;
 
 /// How far from its start code without an unwind table is taken to be frameless: a stub or a system call wrapper.
 const FRAMELESS_CODE_SIZE: u64 = 128;
 /// Bounds the work on a stack that is full of stale return addresses.
 const MOST_CANDIDATES: usize = 256;
-
-type Key = (u64, u64);
 
 /// What has been read from machine code so far.
 #[derive(Default)]
@@ -31,6 +31,12 @@ impl Evidence {
         let read = || location.module.function_code(location.address).map_or(0, |code| code.fixed_frame_size());
         self.frame_sizes.get_or_insert_with(location.key(), read)
     }
+}
+
+/// The stack above a candidate caller.
+struct Rest {
+    end: End,
+    calls_a_pointer: bool,
 }
 
 impl Unwinder {
@@ -58,14 +64,17 @@ impl Unwinder {
             if link == Link::Impossible {
                 continue;
             }
-            match self.check_rest(thread, caller) {
-                None => {}
-                Some(End::Outermost) => return Ok(caller),
-                Some(End::OutOfStack | End::TooDeep) if link == Link::Proven => return Ok(caller),
-                Some(_) if link == Link::Proven && bp == lowest => return Ok(caller),
+            let Some(rest) = self.check_rest(thread, caller) else { continue };
+            let is_certain = link == Link::Proven || bp == lowest;
+            match rest.end {
+                // That other pointer may be the one that called this function, and all below it stale.
+                End::Outermost if rest.calls_a_pointer && !is_certain => return Err(End::NoWayOn),
+                End::Outermost => return Ok(caller),
+                End::OutOfStack | End::TooDeep if link == Link::Proven => return Ok(caller),
                 // It may be the true caller, so going on could skip frames.
-                Some(end @ (End::OutOfStack | End::TooDeep)) => return Err(end),
-                Some(_) => {}
+                End::OutOfStack | End::TooDeep => return Err(rest.end),
+                End::Unmapped | End::NoWayOn if link == Link::Proven && bp == lowest => return Ok(caller),
+                End::Unmapped | End::NoWayOn => {}
             }
         }
         Err(End::OutOfStack)
@@ -79,30 +88,27 @@ impl Unwinder {
         }
     }
 
-    /// How the stack ends from `cursor` on, or `None` if it holds a call that cannot have happened.
-    fn check_rest(&mut self, thread: Thread, mut cursor: Cursor) -> Option<End> {
-        let mut callee = None;
+    /// Walks on from `cursor`. `None` if the stack holds a call that cannot have happened.
+    fn check_rest(&mut self, thread: Thread, mut cursor: Cursor) -> Option<Rest> {
+        let (mut callee, mut calls_a_pointer) = (None, false);
         for _ in 0..MOST_FRAMES {
-            let location = match cursor.site(thread.space) {
-                Ok(Site::Running(location) | Site::Calling(location)) => location,
-                Ok(Site::Anonymous) => return Some(End::NoWayOn),
-                Err(end) => return Some(end),
-            };
-            if cursor.is_calling && callee.is_some_and(|callee| self.link_from(&location, &callee) == Link::Impossible)
+            let location = match cursor.site(thread.space).and_then(|site| site.location().cloned().ok_or(End::NoWayOn))
             {
-                return None;
-            }
-            cursor = match self.rule(&location) {
-                Rule::Step(step) => match cursor.step(&step, thread.stack) {
-                    Ok(caller) => caller,
-                    Err(end) => return Some(end),
-                },
-                Rule::Outermost => return Some(End::Outermost),
-                Rule::Missing | Rule::Unsupported => return Some(End::NoWayOn),
+                Ok(location) => location,
+                Err(end) => return Some(Rest { end, calls_a_pointer }),
             };
-            callee = Some(location);
+            match callee.filter(|_| cursor.is_calling).map(|callee| self.link_from(&location, &callee)) {
+                Some(Link::Impossible) => return None,
+                // The pointers through which a runtime starts a program or thread are called only once.
+                Some(Link::Possible) => calls_a_pointer |= !location.module.is_runtime,
+                Some(Link::Proven) | None => {}
+            }
+            match self.rule(&location).step().and_then(|step| cursor.step(&step, thread.stack)) {
+                Ok(caller) => (cursor, callee) = (caller, Some(location)),
+                Err(end) => return Some(Rest { end, calls_a_pointer }),
+            }
         }
-        Some(End::TooDeep)
+        Some(Rest { end: End::TooDeep, calls_a_pointer })
     }
 
     /// Steps out of code with no unwind table, such as lld's PLT or the end of glibc's `clone`, if the word on top
@@ -127,7 +133,7 @@ fn calls_just_before(call_site: &Location, location: &Location) -> bool {
     let return_address = call_site.address.wrapping_add(1);
     match (call_site.module.call_before(return_address), call_site.module.callee(return_address)) {
         (Some(Destination::Address(start)), _) if call_site.module == location.module && is_just_before(start) => true,
-        (_, Some(crate::elf::Slot::Import(name))) => location.module.exports().addresses(&name).any(is_just_before),
+        (_, Some(Slot::Import(name))) => location.module.exports().addresses(&name).any(is_just_before),
         // A stub pushes nothing, so the word is the return address even when a tail call led here.
         (call, _) => call.is_some() && location.module.elf.is_stub(location.address),
     }

@@ -17,13 +17,13 @@ enum Base {
     Frame,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Place {
     base: Base,
     offset: i32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FrameAddress {
     Is(Place),
     /// In signal frames and in functions that realign the stack.
@@ -57,6 +57,14 @@ pub(super) enum Rule {
 }
 
 impl Rule {
+    pub(super) fn step(self) -> Result<Step, End> {
+        match self {
+            Self::Step(step) => Ok(step),
+            Self::Outermost => Err(End::Outermost),
+            Self::Unsupported | Self::Missing => Err(End::NoWayOn),
+        }
+    }
+
     pub(super) fn from_entry(
         section: &impl UnwindSection<PagedReader>,
         bases: &BaseAddresses,
@@ -151,6 +159,10 @@ impl Step {
         frame_pointer: FramePointer::Unchanged,
         is_signal: false,
     };
+
+    pub(super) fn is_frameless(&self) -> bool {
+        self.frame == Self::FRAMELESS.frame
+    }
 
     pub(super) fn needs_frame_pointer(&self) -> bool {
         let (FrameAddress::Is(place) | FrameAddress::StoredAt(place, _)) = self.frame;

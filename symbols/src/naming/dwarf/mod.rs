@@ -12,7 +12,7 @@ use gimli::{AttributeValue, DwAt, Reader, UnitOffset, constants as dw};
 
 use self::sections::Sections;
 use self::unit::{Entry, Unit};
-use super::demangle::demangle;
+use super::demangle::{FORTRAN_PROGRAM, demangle};
 use crate::elf::{Elf, PagedReader};
 use crate::error::{Error, Result};
 
@@ -117,7 +117,9 @@ impl DebugInfo {
                 entry.attr_value(dw::DW_AT_abstract_origin).or_else(|| entry.attr_value(dw::DW_AT_specification));
             match origin.map(|origin| self.follow(&at, origin)).transpose()?.flatten() {
                 Some(origin) => at = origin,
-                None if symbol.is_some() => return Ok(Declaration { name: symbol, file }),
+                None if symbol.as_ref().is_some_and(|symbol| symbol != FORTRAN_PROGRAM) => {
+                    return Ok(Declaration { name: symbol, file });
+                }
                 None => {
                     let name = name.map(|name| self.qualify(name, at, with_outer_function)).transpose()?;
                     return Ok(Declaration { name, file });
