@@ -20,7 +20,7 @@ pub(crate) use self::compression::unpack_xz;
 pub(crate) use self::links::{Exports, Slot, Slots, needed_libraries};
 pub(crate) use self::reader::PagedReader;
 pub(crate) use self::source::{Source, until_nul};
-pub(crate) use self::symbols::{Kind, Symbol, SymbolTable};
+pub(crate) use self::symbols::{Kind, SymbolTable};
 use crate::error::{Error, Result};
 use crate::machine;
 

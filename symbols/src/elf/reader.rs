@@ -9,7 +9,6 @@ use gimli::{Error, LittleEndian, ReaderOffsetId, Result};
 
 use super::Source;
 
-const PAGE_SIZE: usize = 4096;
 const CACHED_PAGES: usize = 16;
 
 struct Page {
@@ -19,6 +18,8 @@ struct Page {
 
 struct Pages {
     source: Source,
+    /// A page has two to the power of this many bytes.
+    size_bits: u32,
     cached: RefCell<[Option<Page>; CACHED_PAGES]>,
 }
 
@@ -31,26 +32,36 @@ pub(crate) struct PagedReader {
 
 impl PagedReader {
     pub(crate) fn new(source: Source) -> Self {
+        Self::with_page_size(source, 4096)
+    }
+
+    /// For reading a few small entries.
+    pub(crate) fn sparse(source: Source) -> Self {
+        Self::with_page_size(source, 512)
+    }
+
+    fn with_page_size(source: Source, size: usize) -> Self {
         let end = source.len() as usize;
-        Self { pages: Rc::new(Pages { source, cached: RefCell::default() }), position: 0, end }
+        Self { pages: Rc::new(Pages { source, size_bits: size.ilog2(), cached: RefCell::default() }), position: 0, end }
     }
 
     /// Shows `visit` the bytes from `position`, which is before the end, as far as its page goes.
     #[inline]
     fn with_bytes<T>(&self, position: usize, visit: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let number = position / PAGE_SIZE;
+        let number = position >> self.pages.size_bits;
         let slot = &mut self.pages.cached.borrow_mut()[number % CACHED_PAGES];
         let page = match slot {
             Some(page) if page.number == number => page,
             _ => slot.insert(self.load(number)?),
         };
-        let bytes = &page.bytes[position % PAGE_SIZE..];
+        let bytes = &page.bytes[position - (number << self.pages.size_bits)..];
         Ok(visit(&bytes[..bytes.len().min(self.end - position)]))
     }
 
     #[cold]
     fn load(&self, number: usize) -> Result<Page> {
-        let bytes = self.pages.source.read_up_to((number * PAGE_SIZE) as u64, PAGE_SIZE as u64);
+        let Pages { source, size_bits, .. } = &*self.pages;
+        let bytes = source.read_up_to((number << size_bits) as u64, 1 << size_bits);
         Ok(Page { number, bytes: bytes.map_err(|_| Error::Io)? })
     }
 

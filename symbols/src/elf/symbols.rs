@@ -28,12 +28,6 @@ struct Entry {
     binding: u8,
 }
 
-pub(crate) struct Symbol {
-    pub(crate) address: u64,
-    /// Never empty; the name that a programmer would call comes first.
-    pub(crate) names: Vec<String>,
-}
-
 pub(crate) struct SymbolTable {
     entries: Vec<Entry>,
     strings: Source,
@@ -65,14 +59,15 @@ impl SymbolTable {
         Ok(Some(Self { entries, strings: elf.contents(elf.linked(section)?)? }))
     }
 
-    /// The symbol whose extent holds `address`: never a mere neighbour.
-    pub(crate) fn covering(&self, address: u64) -> Result<Option<Symbol>> {
+    /// The start of the symbol whose extent holds `address`: never a mere neighbour.
+    pub(crate) fn start_covering(&self, address: u64) -> Option<u64> {
         let before = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
         let holder = before.iter().rev().take(MOST_NESTED).find(|entry| address - entry.address < entry.size.into());
-        holder.map_or(Ok(None), |entry| self.starting_at(entry.address))
+        holder.map(|entry| entry.address)
     }
 
-    pub(crate) fn starting_at(&self, address: u64) -> Result<Option<Symbol>> {
+    /// The name that a programmer would use comes first.
+    pub(crate) fn names_at(&self, address: u64) -> Result<Vec<String>> {
         let from = &self.entries[self.entries.partition_point(|entry| entry.address < address)..];
         let mut aliases = Vec::new();
         for entry in from.iter().take_while(|entry| entry.address == address).take(MOST_ALIASES) {
@@ -85,8 +80,7 @@ impl SymbolTable {
             }
         }
         aliases.sort();
-        let names: Vec<_> = aliases.into_iter().map(|(.., name)| name).collect();
-        Ok((!names.is_empty()).then_some(Symbol { address, names }))
+        Ok(aliases.into_iter().map(|(.., name)| name).collect())
     }
 
     /// The names of the nearest global symbols on either side of `address`.

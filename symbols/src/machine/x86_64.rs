@@ -83,13 +83,14 @@ impl Code {
         only_slot.filter(|_| holds_slot)
     }
 
-    /// The least distance between this function's frame pointer and its stack pointer, once past its prologue.
-    pub(crate) fn fixed_frame_size(&self) -> u64 {
+    /// The least distance between this function's frame pointer and its stack pointer, by its prologue up to `address`.
+    pub(crate) fn fixed_frame_size(&self, address: u64) -> u64 {
         let sets_frame_pointer = |each: &Instruction| {
             each.mnemonic() == Mnemonic::Mov
                 && (each.op0_register(), each.op1_register()) == (Register::RBP, Register::RSP)
         };
-        let prologue = self.instructions().skip_while(|each| !sets_frame_pointer(each));
+        let prologue =
+            self.instructions().take_while(|each| each.ip() < address).skip_while(|each| !sets_frame_pointer(each));
         let growth = prologue.take_while(|each| each.flow_control() == FlowControl::Next).map(|each| {
             let constant = each.try_immediate(1).ok().filter(|_| each.op0_register() == Register::RSP);
             match (each.mnemonic(), constant) {

@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::{Module, first_reading};
 
 const MOST_BYTES: usize = 28 << 20;
-/// Each keeps a file open.
+/// Each keeps its file open.
 const MOST_MODULES: usize = 96;
 const MOST_PROBLEMS: usize = 16;
 const MOST_REMEMBERED: usize = 16_384;

@@ -42,13 +42,21 @@ impl Namer {
             return stack;
         }
         let mut frames = Vec::new();
-        let mut caller = None;
+        let (mut caller, mut in_allocator) = (None, false);
         for site in trace.sites.iter().rev() {
-            match site.location() {
-                Some(location) => frames.extend_from_slice(&self.called_frames(caller, location)),
-                None => frames.push(self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, false)),
+            let called = match site.location() {
+                Some(location) => self.called_frames(caller, location),
+                None => [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, false)].into(),
+            };
+            for frame in called.iter() {
+                let Function { name, runtime, .. } = &*frame.function;
+                // The private functions of an allocator that is linked in would pass for the user's.
+                frames.extend((*runtime || !in_allocator).then(|| frame.clone()));
+                in_allocator |= *runtime && runtime::is_allocator(name);
             }
             caller = if let Site::Calling(location) = site { Some(location) } else { None };
+            // A signal handler can run on top of anything.
+            in_allocator &= caller.is_some();
         }
         trace.sites.iter().filter_map(Site::location).for_each(|location| self.library.note_problem(&location.module));
         // The key and the stack's own header weigh too.
@@ -74,12 +82,23 @@ impl Namer {
     /// None for a PLT stub, whose time goes to its caller.
     fn frames_at(&mut self, location: &Location) -> Frames {
         let Location { module, address } = location;
-        self.sites.get(&location.key()).unwrap_or_else(|| {
-            let is_stub = module.elf.is_stub(*address);
-            let frames = if is_stub { Vec::new() } else { self.library.names(module).frames(module, *address) };
-            let frames: Frames = frames.into_iter().map(|frame| self.share(frame)).collect();
-            self.sites.insert(location.key(), frames.clone(), 1 + frames.len())
-        })
+        if let Some(frames) = self.sites.get(&location.key()) {
+            return frames;
+        }
+        if module.elf.is_stub(*address) {
+            return Frames::default();
+        }
+        let names = self.library.names(module);
+        let like = location.at(names.representative(module, *address)).key();
+        let frames = match self.sites.get(&like) {
+            Some(frames) => frames,
+            None => {
+                let frames: Frames =
+                    names.frames(module, *address).into_iter().map(|frame| self.share(frame)).collect();
+                self.sites.insert(like, frames.clone(), frames.len())
+            }
+        };
+        self.sites.insert(location.key(), frames, 1)
     }
 
     fn called_frames(&mut self, call_site: Option<&Location>, location: &Location) -> Frames {

@@ -8,8 +8,7 @@ use whyslow_metrics::{Frame, Function};
 use super::demangle::{FORTRAN_PROGRAM, demangle};
 use super::dwarf::{DebugInfo, SourceFrame};
 use super::runtime;
-use crate::elf::{self, Elf, Kind, Symbol, SymbolTable};
-use crate::error::Result;
+use crate::elf::{self, Elf, Kind, SymbolTable};
 use crate::{Module, debug_file, first_reading};
 
 pub(super) struct Names {
@@ -46,16 +45,17 @@ impl Names {
         let mut source_frames = source.unwrap_or_default().frames.into_iter();
         let mut real = source_frames.next().unwrap_or_default();
 
-        let symbol = self.symbol(module, address);
+        let symbols = self.function_start(module, address).map(|start| names_at(module, &self.functions, start));
+        let symbols = symbols.unwrap_or_default();
         let declared = real.function.name.take();
-        let name = match symbol.as_ref().map(|symbol| demangle(&symbol.names[0], in_fortran)) {
+        let name = match symbols.first().map(|symbol| demangle(symbol, in_fortran)) {
             Some(name) if name == FORTRAN_PROGRAM => declared.unwrap_or(name),
             Some(name) => name,
             None => declared.unwrap_or_else(|| unnamed(module, address)),
         };
         let is_linked_runtime = real.function.file.is_none()
             && (is_entry_point(module, address)
-                || self.is_static_libc(address, symbol.as_ref())
+                || self.is_static_libc(address, &symbols)
                 || self.is_inside_static_runtime(module, address));
         let mut frames = vec![frame(module, name, real, module.is_runtime || is_linked_runtime)];
         // Whatever is inlined into a nameless call is left to its caller too.
@@ -64,18 +64,18 @@ impl Names {
         frames
     }
 
-    fn symbol(&self, module: &Module, address: u64) -> Option<Symbol> {
-        // Assembly may give a symbol no size.
-        let sizeless = || {
-            let start = module.function_at(address)?.start;
-            find(module, &self.functions, |table| table.starting_at(start))
-        };
-        find(module, &self.functions, |table| table.covering(address)).or_else(sizeless)
+    /// Without lines, a function's start stands for all its addresses.
+    pub(super) fn representative(&self, module: &Module, address: u64) -> u64 {
+        self.debug_info.is_none().then(|| self.function_start(module, address)).flatten().unwrap_or(address)
     }
 
-    fn is_static_libc(&self, address: u64, symbol: Option<&Symbol>) -> bool {
+    fn function_start(&self, module: &Module, address: u64) -> Option<u64> {
+        // Assembly may give a symbol no size.
+        start_covering(&self.functions, address).or_else(|| Some(module.function_at(address)?.start))
+    }
+
+    fn is_static_libc(&self, address: u64, names: &[String]) -> bool {
         let Some(libc_start) = self.libc_start else { return false };
-        let names = symbol.map_or(&[][..], |symbol| &symbol.names);
         let is_mangled = names.iter().any(|name| name.starts_with('_') && !runtime::is_reserved(name));
         (address >= libc_start && !is_mangled && names != ["main"])
             || names.iter().any(|name| runtime::is_reserved(name))
@@ -89,9 +89,9 @@ impl Names {
 
     pub(super) fn data_symbol(&self, module: &Module, address: u64) -> Option<String> {
         let tables = self.data.get_or_init(|| first_reading::timed(|| symbol_tables(module, Kind::Data)));
-        let symbol = find(module, tables, |table| table.covering(address))?;
-        let name = demangle(&symbol.names[0], self.links_fortran);
-        Some(match address - symbol.address {
+        let start = start_covering(tables, address)?;
+        let name = demangle(names_at(module, tables, start).first()?, self.links_fortran);
+        Some(match address - start {
             0 => name,
             offset => format!("{name}+{offset:#x}"),
         })
@@ -104,12 +104,12 @@ impl Names {
     }
 }
 
-fn find(
-    module: &Module,
-    tables: &[SymbolTable],
-    look: impl Fn(&SymbolTable) -> Result<Option<Symbol>>,
-) -> Option<Symbol> {
-    tables.iter().find_map(|table| module.check(look(table))?)
+fn start_covering(tables: &[SymbolTable], address: u64) -> Option<u64> {
+    tables.iter().find_map(|table| table.start_covering(address))
+}
+
+fn names_at(module: &Module, tables: &[SymbolTable], start: u64) -> Vec<String> {
+    tables.iter().filter_map(|table| module.check(table.names_at(start))).flatten().collect()
 }
 
 fn frame(module: &Module, name: String, source: SourceFrame, known_runtime: bool) -> Frame {

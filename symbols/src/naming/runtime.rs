@@ -30,8 +30,13 @@ const NAMESPACES: &[&str] = &["std", "core", "alloc", "hashbrown", "__gnu_cxx", 
 const FUNCTIONS: &[&str] = &[
     "_start", "_init", "_fini", "__libc_*", "__cxa_*", "__gxx_*", "_Unwind_*", "__dynamic_cast",
     "__rust_*", "__rdl_*", "__rustc::*", "operator new*", "operator delete*",
+];
+
+/// Allocators never call the user's code, so whatever runs below these is theirs.
+#[rustfmt::skip]
+const ALLOCATORS: &[&str] = &[
     "malloc", "calloc", "realloc", "free", "posix_memalign", "aligned_alloc",
-    "tcmalloc::*",
+    "je_*", "_rjem_*", "tcmalloc::*", "tc_malloc*", "tc_free*", "mi_malloc*", "mi_free*", "mi_heap_*", "_mi_*",
 ];
 
 /// The public names of runtimes that may be linked statically.
@@ -39,7 +44,6 @@ const FUNCTIONS: &[&str] = &[
 const PREFIXES: &[&str] = &[
     "_gfortran", "GOMP_", "gomp_", "omp_get_", "omp_set_", "omp_unset_", "__kmp",
     "MPI_", "PMPI_", "MPIR_", "MPID", "ompi_", "opal_",
-    "je_", "_rjem_", "tc_malloc", "tc_free", "mi_malloc", "mi_free", "mi_heap_", "_mi_",
 ];
 
 const RUST_PRIMITIVES: &[&str] = &[
@@ -72,7 +76,12 @@ pub(super) fn is_runtime_source(path: &str) -> bool {
 /// `source` is the file that defines it. That outranks its namespace: a specialisation of `std::hash` is the user's.
 pub(super) fn is_runtime_function(name: &str, source: Option<&str>) -> bool {
     is_listed(FUNCTIONS, name)
+        || (source.is_none() && is_allocator(name))
         || source.map_or_else(|| has_runtime_prefix(name) || is_in_runtime_namespace(name), is_runtime_source)
+}
+
+pub(super) fn is_allocator(name: &str) -> bool {
+    is_listed(ALLOCATORS, name)
 }
 
 pub(super) fn has_runtime_prefix(symbol: &str) -> bool {

@@ -28,7 +28,9 @@ impl Evidence {
     }
 
     fn fixed_frame_size(&mut self, location: &Location) -> u64 {
-        let read = || location.module.function_code(location.address).map_or(0, |code| code.fixed_frame_size());
+        let read = || {
+            location.module.function_code(location.address).map_or(0, |code| code.fixed_frame_size(location.address))
+        };
         self.frame_sizes.get_or_insert_with(location.key(), read)
     }
 }
@@ -56,14 +58,17 @@ impl Unwinder {
             let caller = guess.step(step, thread.stack).ok()?;
             Some((bp, caller, thread.space.locate_code(caller.registers.ip.wrapping_sub(1))?))
         });
+        let mut best_link = Link::Possible;
         for (tried, (bp, caller, call_site)) in candidates.enumerate() {
             if tried == MOST_CANDIDATES {
                 return Err(End::NoWayOn);
             }
             let link = self.link_from(&call_site, location);
-            if link == Link::Impossible {
+            // A direct call that was turned down may yet be the true one, and any pointer above it would fit.
+            if link < best_link {
                 continue;
             }
+            best_link = link;
             let Some(rest) = self.check_rest(thread, caller) else { continue };
             let is_certain = link == Link::Proven || bp == lowest;
             match rest.end {

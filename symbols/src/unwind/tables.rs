@@ -1,6 +1,8 @@
 //! An index of `.eh_frame` or `.debug_frame`. The entries themselves stay in the file.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, UnwindSection};
 use goblin::elf::program_header::PT_GNU_EH_FRAME;
@@ -25,8 +27,16 @@ pub(crate) struct UnwindTables {
     section: Source,
     format: Format,
     lowest: u64,
-    /// As `Starts`, but sorted, measured from `lowest` and half the size.
-    index: Vec<(u32, u32)>,
+    /// Sorted.
+    index: Vec<Indexed>,
+}
+
+struct Indexed {
+    /// Measured from the lowest.
+    start: u32,
+    offset: u32,
+    /// Zero until the entry has been read.
+    size: AtomicU32,
 }
 
 impl UnwindTables {
@@ -36,13 +46,13 @@ impl UnwindTables {
         }
         let Some(header) = elf.section(".eh_frame") else { return Ok(None) };
         let (section, format) = (elf.contents(header)?, Format::EhFrame { address: header.sh_addr });
-        let starts = scan(&eh_frame(&section), &format.bases())?;
+        let starts = scan(&EhFrame::from(PagedReader::new(section.clone())), &format.bases())?;
         Ok(Some(Self::new(section, format, starts)))
     }
 
     pub(crate) fn debug_frame(elf: &Elf) -> Result<Option<Self>> {
         let Some(section) = elf.contents_of(".debug_frame")? else { return Ok(None) };
-        let starts = scan(&debug_frame(&section), &BaseAddresses::default())?;
+        let starts = scan(&DebugFrame::from(PagedReader::new(section.clone())), &BaseAddresses::default())?;
         Ok(Some(Self::new(section, Format::DebugFrame, starts)))
     }
 
@@ -63,24 +73,31 @@ impl UnwindTables {
 
     fn new(section: Source, format: Format, starts: Starts) -> Self {
         let lowest = starts.iter().map(|(start, _)| *start).min().unwrap_or(0);
-        let narrow = |&(start, offset): &(u64, usize)| u32::try_from(start - lowest).ok().zip(offset.try_into().ok());
+        let narrow = |&(start, offset): &(u64, usize)| {
+            Some(Indexed { start: (start - lowest).try_into().ok()?, offset: offset.try_into().ok()?, size: 0.into() })
+        };
         let mut index: Vec<_> = starts.iter().filter_map(narrow).collect();
-        index.sort_unstable();
+        index.sort_unstable_by_key(|function| (function.start, function.offset));
         index.shrink_to_fit();
         Self { section, format, lowest, index }
     }
 
     pub(crate) fn function_at(&self, address: u64) -> Result<Option<Range<u64>>> {
-        let entry = match self.format {
-            Format::EhFrame { .. } => self.entry(&eh_frame(&self.section), address)?,
-            Format::DebugFrame => self.entry(&debug_frame(&self.section), address)?,
-        };
-        Ok(entry.map(|entry| entry.initial_address()..entry.end_address()))
+        let Some(function) = self.indexed_before(address) else { return Ok(None) };
+        if function.size.load(Relaxed) == 0 {
+            match self.format {
+                Format::EhFrame { .. } => self.entry(&eh_frame(&self.section), address)?,
+                Format::DebugFrame => self.entry(&debug_frame(&self.section), address)?,
+            };
+        }
+        let start = self.lowest + u64::from(function.start);
+        Ok(Some(start..start.saturating_add(function.size.load(Relaxed).into()))
+            .filter(|bounds| bounds.contains(&address)))
     }
 
     /// The start of the last function that begins at or before `address`, whether or not it reaches that far.
     pub(crate) fn start_before(&self, address: u64) -> Option<u64> {
-        self.indexed_before(address).map(|(start, _)| self.lowest + u64::from(start))
+        self.indexed_before(address).map(|function| self.lowest + u64::from(function.start))
     }
 
     pub(super) fn rule(&self, address: u64) -> Result<Option<Rule>> {
@@ -95,9 +112,9 @@ impl UnwindTables {
         entry.map(|entry| Ok(Rule::from_entry(section, &self.format.bases(), &entry, address)?)).transpose()
     }
 
-    fn indexed_before(&self, address: u64) -> Option<(u32, u32)> {
+    fn indexed_before(&self, address: u64) -> Option<&Indexed> {
         let relative = address.checked_sub(self.lowest)?;
-        self.index[..self.index.partition_point(|&(start, _)| u64::from(start) <= relative)].last().copied()
+        self.index[..self.index.partition_point(|function| u64::from(function.start) <= relative)].last()
     }
 
     fn entry<S: UnwindSection<PagedReader>>(
@@ -105,8 +122,10 @@ impl UnwindTables {
         section: &S,
         address: u64,
     ) -> Result<Option<FrameDescriptionEntry<PagedReader>>> {
-        let Some((_, offset)) = self.indexed_before(address) else { return Ok(None) };
-        let entry = section.fde_from_offset(&self.format.bases(), (offset as usize).into(), S::cie_from_offset)?;
+        let Some(function) = self.indexed_before(address) else { return Ok(None) };
+        let entry =
+            section.fde_from_offset(&self.format.bases(), (function.offset as usize).into(), S::cie_from_offset)?;
+        function.size.store(entry.len().try_into().unwrap_or(u32::MAX), Relaxed);
         Ok(entry.contains(address).then_some(entry))
     }
 }
@@ -121,11 +140,11 @@ impl Format {
 }
 
 fn eh_frame(section: &Source) -> EhFrame<PagedReader> {
-    PagedReader::new(section.clone()).into()
+    PagedReader::sparse(section.clone()).into()
 }
 
 fn debug_frame(section: &Source) -> DebugFrame<PagedReader> {
-    PagedReader::new(section.clone()).into()
+    PagedReader::sparse(section.clone()).into()
 }
 
 fn scan<S: UnwindSection<PagedReader>>(section: &S, bases: &BaseAddresses) -> Result<Starts> {

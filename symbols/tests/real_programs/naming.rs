@@ -123,6 +123,12 @@ fn fortran_names_read_as_in_the_source() {
 }
 
 #[test]
+fn the_insides_of_a_linked_allocator_are_not_the_users() {
+    let stack = Program::build("gcc -O2 $SRC/allocator.c -o app").blocked_stack("");
+    assert_eq!(outline(&stack), "main [je_malloc]");
+}
+
+#[test]
 fn globals_are_named_by_address() {
     let program = Program::build("gcc -O2 $SRC/chain.c -o app");
     let process = program.start("");

@@ -13,6 +13,7 @@ use gimli::{AttributeValue, DwAt, Reader, UnitOffset, constants as dw};
 use self::sections::Sections;
 use self::unit::{Entry, Unit};
 use super::demangle::{FORTRAN_PROGRAM, demangle};
+use crate::cache::Cache;
 use crate::elf::{Elf, PagedReader};
 use crate::error::{Error, Result};
 
@@ -69,6 +70,8 @@ pub(super) struct DebugInfo {
     main: Sections,
     supplement: Option<Sections>,
     unit_ranges: Vec<(Range<u64>, usize)>,
+    /// By unit and entry; weighed in bytes.
+    declarations: Cache<(usize, UnitOffset), Declaration, { 1 << 20 }>,
 }
 
 impl DebugInfo {
@@ -78,7 +81,7 @@ impl DebugInfo {
 
     pub(super) fn load(elf: &Elf, supplement: Option<&Elf>) -> Result<Self> {
         let (main, supplement) = Sections::load(elf, supplement)?;
-        Ok(Self { unit_ranges: main.unit_ranges()?, main, supplement })
+        Ok(Self { unit_ranges: main.unit_ranges()?, main, supplement, declarations: Cache::default() })
     }
 
     pub(super) fn source_at(&mut self, address: u64) -> Result<Option<Source>> {
@@ -93,12 +96,22 @@ impl DebugInfo {
         let entries = std::iter::once(function).chain(calls.iter().map(|call| Some(call.entry)));
         let mut frames = Vec::new();
         for (entry, position) in entries.zip(positions) {
-            let entry = entry.map(|offset| Reference { unit: unit.clone(), offset, in_supplement: false });
-            let function = entry.map_or(Ok(Declaration::default()), |entry| self.declaration(entry, true))?;
-            let file = position.and_then(|(file, _)| lines::file_path(unit.reader(), file));
+            let function =
+                entry.map_or(Ok(Declaration::default()), |entry| self.remembered_declaration(&unit, entry))?;
+            let file = position.and_then(|(file, _)| unit.file_path(file));
             frames.push(SourceFrame { function, file, line: position.and_then(|(_, line)| line) });
         }
         Ok(Some(Source { frames, is_fortran: unit.is_fortran }))
+    }
+
+    fn remembered_declaration(&mut self, unit: &Rc<Unit>, offset: UnitOffset) -> Result<Declaration> {
+        let key = (unit.reader().header.offset().0, offset);
+        if let Some(known) = self.declarations.get(&key) {
+            return Ok(known);
+        }
+        let declaration = self.declaration(Reference { unit: unit.clone(), offset, in_supplement: false }, true)?;
+        let size = size_of::<Declaration>() * 2 + declaration.name.as_ref().map_or(0, String::len);
+        Ok(self.declarations.insert(key, declaration, size))
     }
 
     /// Gathers what is spread over an instance, its abstract origin and that one's declaration.
@@ -106,7 +119,7 @@ impl DebugInfo {
         let (mut file, mut symbol, mut name) = (None, None, None);
         for _ in 0..MOST_REFERENCES {
             let entry = at.read()?;
-            file = file.or_else(|| lines::file_path(at.unit.reader(), unit::number(&entry, dw::DW_AT_decl_file)?));
+            file = file.or_else(|| at.unit.file_path(unit::number(&entry, dw::DW_AT_decl_file)?));
             symbol = symbol.or_else(|| {
                 let text =
                     at.text(&entry, dw::DW_AT_linkage_name).or_else(|| at.text(&entry, dw::DW_AT_MIPS_linkage_name));
@@ -171,6 +184,6 @@ impl DebugInfo {
 
     pub(super) fn resident_size(&self) -> usize {
         let supplement = self.supplement.as_ref().map_or(0, Sections::resident_size);
-        self.main.resident_size() + supplement + size_of_val(&*self.unit_ranges)
+        self.main.resident_size() + supplement + size_of_val(&*self.unit_ranges) + self.declarations.weight()
     }
 }

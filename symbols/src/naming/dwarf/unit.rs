@@ -3,12 +3,13 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{
     AttributeValue, DebuggingInformationEntry, DwTag, Dwarf, UnitHeader, UnitOffset, UnitRef, constants as dw,
 };
 
-use super::lines::{Lines, Position};
+use super::lines::{self, Lines, Position};
 use crate::cache::Cache;
 use crate::elf::PagedReader;
 use crate::error::{Error, Result};
@@ -47,6 +48,7 @@ pub(super) struct Unit {
     /// Sorted by address.
     functions: Vec<(Range<u64>, UnitOffset)>,
     lines: OnceCell<Lines>,
+    file_paths: RefCell<Cache<u64, Option<Arc<str>>, 448>>,
     inlined: RefCell<Cache<UnitOffset, Rc<[Inlined]>, 20_000>>,
 }
 
@@ -85,6 +87,7 @@ impl Unit {
             parents,
             functions,
             lines: OnceCell::new(),
+            file_paths: RefCell::default(),
             inlined: RefCell::default(),
         })
     }
@@ -109,6 +112,10 @@ impl Unit {
             Some(lines) => Ok(lines),
             None => Lines::load(&self.unit).map(|lines| self.lines.get_or_init(|| lines)),
         }
+    }
+
+    pub(super) fn file_path(&self, index: u64) -> Option<Arc<str>> {
+        self.file_paths.borrow_mut().get_or_insert_with(index, || lines::file_path(self.reader(), index))
     }
 
     /// The calls inlined into `function` that hold `address`, outermost first.
