@@ -3,6 +3,24 @@
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
 
+mod blame;
+mod budget;
+mod consultant;
+mod evidence;
+mod explain;
+mod findings;
+mod ledger;
+mod log;
+mod observer;
+mod phases;
+mod profile;
+mod roster;
+mod search;
+mod sketch;
+mod summary;
+mod table;
+mod timeline;
 mod view;
 
+pub use consultant::{Consultant, Input, Settings};
 pub use view::*;

@@ -97,6 +97,33 @@ pub enum Metric {
 }
 
 impl Metric {
+    /// The measurement without which even the whole job's value is unknown. The rest come from counters.
+    pub fn requires(self) -> Option<Measurement> {
+        match self {
+            Self::UserTime | Self::SystemTime | Self::PagingTime | Self::WaitTime | Self::ProcessorWait => None,
+            _ => self.explained_by(),
+        }
+    }
+
+    /// The measurement that tells where the time goes, or to whom.
+    pub fn explained_by(self) -> Option<Measurement> {
+        match self {
+            Self::UserTime | Self::AllocatorTime => Some(Measurement::CpuStacks),
+            Self::StallTime => Some(Measurement::CacheMisses),
+            Self::SystemTime => None,
+            Self::PagingTime => Some(Measurement::FaultStacks),
+            Self::ProcessorWait | Self::ThrottledTime => Some(Measurement::Contention),
+            Self::WaitTime
+            | Self::LockWait
+            | Self::ConditionWait
+            | Self::ChildWait
+            | Self::DiskWait
+            | Self::NetworkWait
+            | Self::PipeWait
+            | Self::SleepTime => Some(Measurement::WaitStacks),
+        }
+    }
+
     pub fn includes(self, state: State) -> bool {
         let wait = state.wait();
         match self {

@@ -1,0 +1,11 @@
+//! Whose time is the job's time? Blame starts at the root thread and flows along the waits seen at each moment.
+
+mod causes;
+mod chains;
+mod standing;
+mod wait_graph;
+
+pub(crate) use causes::{Causes, Culprit, Link};
+pub(crate) use chains::{Chains, Instant, LaneSet};
+pub(crate) use standing::{Role, Standing};
+pub(crate) use wait_graph::WaitGraph;

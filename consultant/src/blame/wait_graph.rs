@@ -1,0 +1,218 @@
+//! Who waits for whom at one moment.
+
+use std::collections::BTreeMap;
+
+use whyslow_metrics::{Awaited, Doing, Moment, ProcessId, Sighting, Wait, Waiting};
+
+use super::{Instant, Role};
+use crate::roster::{Member, Roster, WORKING_ACTIVITY};
+
+/// A thread less active than this, beside much busier ones, only watches over them.
+const IDLE_ACTIVITY: f64 = 0.02;
+const LONGEST_CHAIN: usize = 64;
+
+pub(crate) struct Node<'a> {
+    pub(crate) sighting: &'a Sighting,
+    pub(crate) member: &'a Member,
+}
+
+impl<'a> Node<'a> {
+    pub(crate) fn waiting(&self) -> Option<&'a Waiting> {
+        match &self.sighting.doing {
+            Doing::Waiting(waiting) => Some(waiting),
+            Doing::Running | Doing::Unknown => None,
+        }
+    }
+
+    /// Nothing for a running thread.
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        match &self.sighting.doing {
+            Doing::Running => None,
+            Doing::Waiting(waiting) => Some(waiting.wait),
+            Doing::Unknown => Some(Wait::Unknown),
+        }
+    }
+
+    pub(crate) fn awaits_job(&self) -> bool {
+        self.waiting().is_some_and(|waiting| waiting.awaited != Awaited::Outside)
+    }
+
+    fn is_active(&self) -> bool {
+        matches!(self.wait(), None | Some(Wait::Disk))
+    }
+
+    /// Whether it waits for a peer, and not for work that it handed out.
+    fn is_held_up(&self) -> bool {
+        self.awaits_job() && !matches!(self.wait(), Some(Wait::Join | Wait::Child))
+    }
+
+    /// Whether its wait is just the way that it oversees the threads which do the work.
+    pub(crate) fn is_supervising(&self) -> bool {
+        match self.wait() {
+            Some(Wait::Join | Wait::Child) => true,
+            None | Some(Wait::Lock | Wait::Barrier) => false,
+            Some(_) => !self.member.is_working(),
+        }
+    }
+
+    fn process(&self) -> ProcessId {
+        self.member.thread.process
+    }
+}
+
+/// A visit to a node by some of the blame.
+#[derive(Clone, Copy)]
+pub(crate) struct Visit {
+    pub(crate) node: usize,
+    pub(crate) weight: f64,
+    /// The blame goes on to another thread.
+    pub(crate) passes: bool,
+    /// No wait before this one was more than supervision.
+    foremost: bool,
+}
+
+pub(crate) struct WaitGraph<'a> {
+    pub(crate) nodes: Vec<Node<'a>>,
+    root: Option<ProcessId>,
+    parents: BTreeMap<ProcessId, ProcessId>,
+}
+
+impl<'a> WaitGraph<'a> {
+    pub(crate) fn new(moment: &'a Moment, roster: &'a Roster) -> Self {
+        let node = |sighting: &'a Sighting| Some(Node { sighting, member: roster.members.get(&sighting.thread)? });
+        let nodes: Vec<Node> = moment.sightings.iter().filter_map(node).collect();
+        let parents = nodes.iter().filter_map(|node| Some((node.process(), node.member.thread.parent?))).collect();
+        Self { nodes, root: roster.root, parents }
+    }
+
+    /// Each node's role in holding up the job's end.
+    pub(crate) fn roles(&self) -> Vec<Role> {
+        let role = |node: &Node| Role { internal: f64::from(node.awaits_job()), ..Role::default() };
+        let mut roles: Vec<Role> = self.nodes.iter().map(role).collect();
+        let mut starts = self.leaders(self.root.as_slice(), &[]);
+        if starts.is_empty() {
+            starts = self.matching(&[], |node| node.is_active() || node.member.is_working());
+        }
+        for visit in self.follow(&starts) {
+            let role = &mut roles[visit.node];
+            if visit.passes && self.nodes[visit.node].is_supervising() {
+                role.relayed += visit.weight;
+            } else {
+                role.critical += visit.weight;
+                role.foremost += if visit.foremost { visit.weight } else { 0.0 };
+            }
+        }
+        roles
+    }
+
+    pub(crate) fn instant(&self, roles: &[Role], at_s: f64, weight_s: f64) -> Instant {
+        let lanes = |wanted: &dyn Fn(&Node, &Role) -> bool| {
+            let nodes = self.nodes.iter().zip(roles);
+            nodes.filter(|(node, role)| wanted(node, role)).map(|(node, _)| node.member.lane).collect()
+        };
+        Instant {
+            at_s,
+            weight_s,
+            critical: lanes(&|_, role| role.critical > 0.0),
+            active: lanes(&|node, _| node.is_active()),
+            busy: lanes(&|node, role| !node.awaits_job() && role.relayed == 0.0),
+        }
+    }
+
+    /// Shares one unit of blame among `starts`, and follows it to the ends of their chains.
+    pub(crate) fn follow(&self, starts: &[usize]) -> Vec<Visit> {
+        let mut visits = Vec::new();
+        for &start in starts {
+            self.visit(start, 1.0 / starts.len() as f64, true, &mut Vec::new(), &mut visits);
+        }
+        visits
+    }
+
+    fn visit(&self, node: usize, weight: f64, foremost: bool, chain: &mut Vec<usize>, visits: &mut Vec<Visit>) {
+        chain.push(node);
+        // Waits that fan out and meet again could otherwise be walked an exponential number of times.
+        let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len();
+        let next = if exhausted { Vec::new() } else { self.awaited_by(&self.nodes[node], chain) };
+        visits.push(Visit { node, weight, passes: !next.is_empty(), foremost });
+        let foremost = foremost && self.nodes[node].is_supervising();
+        for &other in &next {
+            self.visit(other, weight / next.len() as f64, foremost, chain, visits);
+        }
+        chain.pop();
+    }
+
+    fn awaited_by(&self, node: &Node, chain: &[usize]) -> Vec<usize> {
+        let awaited = match node.waiting().map(|waiting| &waiting.awaited) {
+            Some(Awaited::Thread(id)) => self.matching(chain, |other| other.member.thread.id == *id),
+            Some(Awaited::Processes(processes)) => self.leaders(processes, chain),
+            Some(Awaited::Sibling) => self.still_working(node.process(), chain),
+            Some(Awaited::Outside) | None => Vec::new(),
+        };
+        if awaited.is_empty() && !node.is_active() { self.workers_of_idler(node, chain) } else { awaited }
+    }
+
+    /// The threads that stand for `processes`: the main thread of each that is getting on with something.
+    fn leaders(&self, processes: &[ProcessId], chain: &[usize]) -> Vec<usize> {
+        let mut leaders = Vec::new();
+        for &process in processes {
+            let main = self.matching(chain, |node| node.process() == process && node.member.thread.is_main());
+            leaders.extend(if main.is_empty() { self.still_working(process, chain) } else { main });
+        }
+        if leaders.len() > 1 {
+            let family_works = |node: &Node| self.family_activity(node.process()) >= IDLE_ACTIVITY;
+            leaders = self.preferring(leaders, family_works);
+        }
+        self.preferring(leaders, |node| !node.is_held_up())
+    }
+
+    /// The likeliest threads of `process` to end a wait that names nobody.
+    fn still_working(&self, process: ProcessId, chain: &[usize]) -> Vec<usize> {
+        let waits_outward = |node: &Node| matches!(node.wait(), Some(Wait::Network | Wait::Pipe | Wait::Child));
+        let tiers: [&dyn Fn(&Node) -> bool; 3] = [
+            &|node| {
+                let goes_on = waits_outward(node) || node.wait() == Some(Wait::Sleep);
+                node.is_active() || (node.member.is_working() && goes_on)
+            },
+            &|node| node.wait() == Some(Wait::Lock) || (waits_outward(node) && node.awaits_job()),
+            // A thread that only ever sleeps is left out: it is more likely a heartbeat than the one waited for.
+            &|node| waits_outward(node) && node.member.stirs,
+        ];
+        let found = tiers.iter().map(|tier| self.matching(chain, |node| node.process() == process && tier(node)));
+        found.into_iter().find(|nodes| !nodes.is_empty()).unwrap_or_default()
+    }
+
+    /// Where a thread idles while others of its family work, as a server's main thread does, they are the job.
+    fn workers_of_idler(&self, idler: &Node, chain: &[usize]) -> Vec<usize> {
+        let activity = idler.member.activity();
+        if activity >= IDLE_ACTIVITY || !idler.member.thread.is_main() {
+            return Vec::new();
+        }
+        if self.family_activity(idler.process()) < WORKING_ACTIVITY + activity {
+            return Vec::new();
+        }
+        let is_worker = |node: &Node| node.member.is_working() || node.is_active();
+        let workers = self.matching(chain, |node| is_worker(node) && self.descends(node.process(), idler.process()));
+        self.preferring(workers, |node| !node.is_held_up())
+    }
+
+    fn family_activity(&self, ancestor: ProcessId) -> f64 {
+        let family = self.nodes.iter().filter(|node| self.descends(node.process(), ancestor));
+        family.map(|node| node.member.activity()).sum()
+    }
+
+    fn descends(&self, process: ProcessId, ancestor: ProcessId) -> bool {
+        let line = std::iter::successors(Some(process), |process| self.parents.get(process).copied());
+        // Orphans have no parent in the job, but are still the root's.
+        Some(ancestor) == self.root || line.take(LONGEST_CHAIN).any(|process| process == ancestor)
+    }
+
+    fn matching(&self, chain: &[usize], wanted: impl Fn(&Node) -> bool) -> Vec<usize> {
+        (0..self.nodes.len()).filter(|index| wanted(&self.nodes[*index]) && !chain.contains(index)).collect()
+    }
+
+    /// Those that are `preferred`, or all if none is.
+    fn preferring(&self, nodes: Vec<usize>, preferred: impl Fn(&Node) -> bool) -> Vec<usize> {
+        let chosen: Vec<usize> = nodes.iter().copied().filter(|index| preferred(&self.nodes[*index])).collect();
+        if chosen.is_empty() { nodes } else { chosen }
+    }
+}

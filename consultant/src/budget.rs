@@ -1,0 +1,199 @@
+//! Decides which measurements run and how fast, so that the search costs no more than it may.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use whyslow_metrics::{Batch, Capabilities, Measurement, Price, Request, State};
+
+use crate::log::Log;
+use crate::profile::ratio;
+use crate::roster::time_s;
+use crate::view::{Event, Overhead};
+
+/// The part of the budget that is treated as income. The rest covers wrong predictions and the final report.
+const SPENDABLE: f64 = 0.85;
+/// What steady measuring may use of the budget: while experiments are urgent, and once they are not.
+const SEARCHING_PART: f64 = 0.75;
+const WATCHING_PART: f64 = 0.25;
+/// Savings are capped, so that a quiet hour cannot pay for a costly minute.
+const LONGEST_SAVING_S: f64 = 10.0;
+const DEBT_REPAID_IN_S: f64 = 2.0;
+/// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
+const SHORTEST_BURST: f64 = 2.0;
+
+const SEARCHING_INTERVAL_S: f64 = 0.1;
+const WATCHING_INTERVAL_S: f64 = 0.25;
+const LONGEST_INTERVAL_S: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    /// The largest share that it may explain.
+    pub(crate) expected_gain: f64,
+    pub(crate) urgent: bool,
+}
+
+/// The least rate that is of any use, the rate for watching, and the rate for searching.
+fn useful_rates(measurement: Measurement) -> (f64, f64, f64) {
+    match measurement {
+        Measurement::CpuStacks => (5.0, 100.0, 500.0),
+        Measurement::WaitStacks => (5.0, 40.0, 250.0),
+        Measurement::FaultStacks | Measurement::CacheMisses => (5.0, 50.0, 250.0),
+        Measurement::Contention => (1.0, 1.0, 1.0),
+    }
+}
+
+pub(crate) struct Budget {
+    /// A share of elapsed time times the processors in use.
+    limit: f64,
+    prices: BTreeMap<Measurement, Price>,
+    pub(crate) request: Request,
+    /// The recent mean of the processors in use, and at least one.
+    processors: f64,
+    /// What a batch costs beyond the prices of its measurements.
+    batch_cost_s: f64,
+    savings_s: f64,
+    spent_s: f64,
+    elapsed_s: f64,
+    used_s: f64,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: f64, capabilities: &Capabilities) -> Self {
+        let interval = Duration::from_secs_f64(SEARCHING_INTERVAL_S);
+        Self {
+            limit,
+            prices: capabilities.prices.clone(),
+            request: Request { host: capabilities.host, interval, rates: BTreeMap::new() },
+            processors: 1.0,
+            batch_cost_s: 0.0,
+            savings_s: 0.0,
+            spent_s: 0.0,
+            elapsed_s: 0.0,
+            used_s: 0.0,
+        }
+    }
+
+    pub(crate) fn overhead(&self) -> Overhead {
+        Overhead { budget: self.limit, observed: ratio(self.spent_s, self.elapsed_s.max(self.used_s)) }
+    }
+
+    pub(crate) fn processors_used(&self) -> f64 {
+        ratio(self.used_s, self.elapsed_s)
+    }
+
+    pub(crate) fn account(&mut self, batch: &Batch) {
+        let (length_s, cost_s) = (batch.length().as_secs_f64(), batch.cost.as_secs_f64());
+        let used_s: f64 = batch.threads.iter().map(|report| time_s(report, State::is_on_processor)).sum();
+        self.prices.extend(&batch.prices);
+        // The first batch bears the start-up, which says nothing about the next.
+        if self.elapsed_s > 0.0 {
+            let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
+            self.batch_cost_s += (cost_s - predicted * length_s - self.batch_cost_s) * 0.15;
+        }
+        self.processors += (ratio(used_s, length_s).max(1.0) - self.processors) * 0.5;
+        let allowed_s = self.limit * self.elapsed_s.max(self.used_s);
+        self.spent_s += cost_s;
+        self.elapsed_s += length_s;
+        self.used_s += used_s;
+        let income_s = SPENDABLE * (self.limit * self.elapsed_s.max(self.used_s) - allowed_s);
+        self.savings_s = (self.savings_s + income_s - cost_s).min(LONGEST_SAVING_S * self.limit * self.processors);
+    }
+
+    /// Returns whether the request changed.
+    pub(crate) fn plan(&mut self, demands: &BTreeMap<Measurement, Demand>, log: &mut Log) -> bool {
+        let searching = demands.values().any(|demand| demand.urgent);
+        let allowance = self.limit * self.processors;
+        let interval_s = self.interval_s(searching, allowance);
+        let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
+        let income = SEARCHING_PART * allowance - unavoidable + self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
+        let steady = if searching { income } else { income.min(WATCHING_PART * allowance) };
+        let rates = self.share_out(demands, income, steady, interval_s);
+        self.adopt(Duration::from_secs_f64(interval_s), rates, demands, log)
+    }
+
+    /// Returns whether anything was on.
+    pub(crate) fn switch_all_off(&mut self, log: &mut Log) -> bool {
+        self.adopt(self.request.interval, BTreeMap::new(), &BTreeMap::new(), log)
+    }
+
+    /// Longer batches make reading the counters cheaper.
+    fn interval_s(&self, searching: bool, allowance: f64) -> f64 {
+        let shortest_s = if searching { SEARCHING_INTERVAL_S } else { WATCHING_INTERVAL_S };
+        let affordable_s = self.batch_cost_s / (0.3 * allowance);
+        let steps = [SEARCHING_INTERVAL_S, WATCHING_INTERVAL_S, 0.5];
+        steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
+    }
+
+    fn share_out(
+        &self,
+        demands: &BTreeMap<Measurement, Demand>,
+        income: f64,
+        steady: f64,
+        interval_s: f64,
+    ) -> BTreeMap<Measurement, f64> {
+        let least_cost = |measurement: Measurement| self.price(measurement).at(useful_rates(measurement).0);
+        let wanted = |measurement: Measurement| {
+            let (_, watching, searching) = useful_rates(measurement);
+            if demands[&measurement].urgent { searching } else { watching }
+        };
+        let worth = |measurement: &Measurement| {
+            (demands[measurement].expected_gain + 0.01) / least_cost(*measurement).max(1e-9)
+        };
+        let mut by_worth: Vec<Measurement> = demands.keys().copied().collect();
+        by_worth.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+
+        let (mut rates, mut steadily) = (BTreeMap::new(), Vec::new());
+        let (mut committed, mut savings_s) = (0.0, self.savings_s);
+        for measurement in by_worth {
+            let burst_s = self.price(measurement).at(wanted(measurement)) * interval_s;
+            let batches = if self.request.rates.contains_key(&measurement) { 1.0 } else { SHORTEST_BURST };
+            if committed + least_cost(measurement) <= income {
+                committed += least_cost(measurement);
+                steadily.push(measurement);
+            } else if savings_s
+                >= (batches * burst_s).min(0.9 * LONGEST_SAVING_S * self.limit * self.processors).max(burst_s)
+            {
+                savings_s -= burst_s;
+                rates.insert(measurement, wanted(measurement));
+            }
+        }
+        let wishes: f64 = steadily.iter().map(|kind| self.price(*kind).per_hertz * wanted(*kind)).sum();
+        let scale = ((steady - committed) / wishes.max(1e-12)).clamp(0.0, 1.0);
+        rates.extend(steadily.into_iter().map(|kind| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
+        rates
+    }
+
+    fn adopt(
+        &mut self,
+        interval: Duration,
+        mut rates: BTreeMap<Measurement, f64>,
+        demands: &BTreeMap<Measurement, Demand>,
+        log: &mut Log,
+    ) -> bool {
+        for measurement in Measurement::ALL {
+            let (old, new) = (self.request.rates.get(&measurement).copied(), rates.get(&measurement).copied());
+            let reason = match (old, new, demands.get(&measurement)) {
+                (None, None, _) => continue,
+                // Changing a rate has a cost of its own.
+                (Some(old), Some(new), _) if (0.75..1.5).contains(&(new / old)) => {
+                    rates.insert(measurement, old);
+                    continue;
+                }
+                (_, None, None) => "no experiment needs it",
+                (_, None, Some(_)) => "the budget is spent",
+                (_, Some(_), Some(Demand { urgent: true, .. })) => {
+                    "as fast as the budget allows, to decide experiments"
+                }
+                (_, Some(_), _) => "slowly, to watch for changes",
+            };
+            let predicted_cost = new.map_or(0.0, |rate| self.price(measurement).at(rate));
+            log.record(self.elapsed_s, Event::Instrument { measurement, rate: new, predicted_cost }, reason);
+        }
+        let request = Request { host: self.request.host, interval, rates };
+        std::mem::replace(&mut self.request, request) != self.request
+    }
+
+    fn price(&self, measurement: Measurement) -> Price {
+        self.prices.get(&measurement).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,254 @@
+//! Drives the parts of the search from each input.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use whyslow_hypotheses::Catalogue;
+use whyslow_metrics::{Batch, Capabilities, Limit, Measurement, Request, State};
+
+use crate::budget::{Budget, Demand};
+use crate::findings::findings;
+use crate::ledger::Ledger;
+use crate::observer::Observer;
+use crate::phases::Phases;
+use crate::profile::ratio;
+use crate::roster::time_s;
+use crate::search::Search;
+use crate::table::Table;
+use crate::view::{ExperimentId, Finding, Summary, View};
+use crate::{summary, timeline};
+
+/// How much of the recent past nominates experiments.
+const RECENT_S: f64 = 2.0;
+const SHIFT_CHECK_INTERVAL_S: f64 = 0.45;
+/// A phase is sampled at the full rate until its shares are known to a few points, or for this long.
+const LOOKS_FOR_PRECISION: f64 = 2000.0;
+const LONGEST_FULL_RATE_S: f64 = 20.0;
+/// A broad finding is announced only after its refinements have had this long to replace it.
+const TIME_TO_REFINE_S: f64 = 2.0;
+const MOST_LIMITS: usize = 32;
+const MOST_PROFILE_ROWS: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The most that the search may cost, as a share of elapsed time times the processors that the job uses.
+    pub budget: f64,
+    /// The smallest share that is worth reporting.
+    pub threshold: f64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Batch(Batch),
+    Limit(Limit),
+    /// No more batches will come.
+    Finished,
+}
+
+/// The search. Give it each [`Input`], then poll it until it has nothing more to say.
+pub struct Consultant {
+    observer: Observer,
+    phases: Phases,
+    search: Search,
+    budget: Budget,
+    /// Seeded, so that the same inputs always give the same search.
+    random: fastrand::Rng,
+    limits: Vec<Limit>,
+    /// In the current phase.
+    looks: BTreeMap<Measurement, f64>,
+    /// The recent share of the processor time that went to threads which soon ended.
+    transience: f64,
+    lost_samples: u64,
+    refinements: u64,
+    refine_at_s: f64,
+    check_shift_at_s: f64,
+    announce_at_s: Option<f64>,
+    announced: BTreeSet<ExperimentId>,
+    news: VecDeque<Finding>,
+    request_changed: bool,
+}
+
+impl Consultant {
+    pub fn new(settings: Settings, catalogue: Catalogue, capabilities: Capabilities) -> Self {
+        let mut consultant = Self {
+            observer: Observer::default(),
+            phases: Phases::default(),
+            budget: Budget::new(settings.budget, &capabilities),
+            search: Search::new(catalogue, settings.threshold, capabilities.refusals),
+            random: fastrand::Rng::with_seed(0),
+            limits: Vec::new(),
+            looks: BTreeMap::new(),
+            transience: 0.0,
+            lost_samples: 0,
+            refinements: 0,
+            refine_at_s: 0.0,
+            check_shift_at_s: 0.0,
+            announce_at_s: None,
+            announced: BTreeSet::new(),
+            news: VecDeque::new(),
+            request_changed: true,
+        };
+        consultant.plan();
+        consultant
+    }
+
+    pub fn handle(&mut self, input: Input) {
+        match input {
+            Input::Batch(batch) => self.handle_batch(batch),
+            Input::Limit(limit) => self.note_limit(limit),
+            Input::Finished => self.request_changed |= self.budget.switch_all_off(&mut self.search.log),
+        }
+    }
+
+    /// What the host should measure from now on, if that has changed.
+    pub fn poll_command(&mut self) -> Option<Request> {
+        std::mem::take(&mut self.request_changed).then(|| self.budget.request.clone())
+    }
+
+    /// Each finding that is worth fixing, once, soon after it is confirmed.
+    pub fn poll_finding(&mut self) -> Option<Finding> {
+        self.news.pop_front()
+    }
+
+    pub fn view(&self) -> View {
+        let mut current = self.phases.since(0.0);
+        current.rows.limit(MOST_PROFILE_ROWS, &mut self.random.clone());
+        let ledger = Ledger::new(&self.observer, &self.phases, &current);
+        let findings = findings(&self.search, &ledger);
+        View {
+            summary: self.summary(&ledger, &findings),
+            limits: self.limits(&ledger),
+            findings,
+            experiments: self.search.views(&self.budget.request.rates),
+            decisions: self.search.log.decisions().to_vec(),
+            lanes: self.observer.roster.lanes.clone(),
+            grid: self.search.grid.clone(),
+            profile: ledger.profile_rows(),
+            phases: ledger.phases,
+        }
+    }
+
+    fn handle_batch(&mut self, mut batch: Batch) {
+        std::mem::take(&mut batch.limits).into_iter().for_each(|limit| self.note_limit(limit));
+        let span = [batch.start.as_secs_f64(), batch.end.as_secs_f64()];
+        if span[1] <= span[0] {
+            return;
+        }
+        let now_s = span[1];
+        self.search.now_s = now_s;
+        self.lost_samples += batch.lost_samples;
+        self.budget.account(&batch);
+        self.transience += (transience(&batch) - self.transience) * 0.2;
+
+        let profile = self.observer.observe(&batch, &mut self.random);
+        profile.looks.iter().for_each(|(measurement, looks)| *self.looks.entry(*measurement).or_default() += looks);
+        timeline::record(&mut self.search.grid, span, &profile);
+        if self.search.test(span, &Table::new(vec![&profile], &self.observer.roster.lanes)) {
+            self.announce_at_s = Some(self.announce_at_s.unwrap_or(f64::INFINITY).min(now_s + 0.15));
+        }
+        self.phases.record(span, profile, &mut self.random);
+
+        if now_s >= self.check_shift_at_s {
+            self.check_shift(now_s);
+        }
+        if now_s >= self.refine_at_s {
+            self.refine(now_s);
+        }
+        if self.announce_at_s.take_if(|due_s| now_s >= *due_s).is_some() {
+            self.announce(now_s);
+        }
+        self.plan();
+    }
+
+    fn check_shift(&mut self, now_s: f64) {
+        self.check_shift_at_s = now_s + SHIFT_CHECK_INTERVAL_S;
+        if let Some(shifted_at_s) = self.phases.detect_shift(self.search.threshold, &mut self.random) {
+            self.search.start_phase(self.phases.current_id, shifted_at_s);
+            self.looks.clear();
+            (self.refinements, self.refine_at_s) = (0, now_s);
+        }
+    }
+
+    /// Often at the start of a phase, and then once a second.
+    fn refine(&mut self, now_s: f64) {
+        self.refinements += 1;
+        self.refine_at_s = now_s + (0.09 * self.refinements as f64).min(0.95);
+        // The recent past shows what is new; the whole phase shows what is small or comes in long turns.
+        let whole_phase = self.refinements.is_multiple_of(if self.refinements < 16 { 2 } else { 16 });
+        let profile = self.phases.since(if whole_phase { 0.0 } else { now_s - RECENT_S });
+        self.search.refine(&Table::new(vec![&profile], &self.observer.roster.lanes));
+    }
+
+    fn announce(&mut self, now_s: f64) {
+        self.announced.retain(|id| self.search.experiments().any(|experiment| experiment.id == *id));
+        let current = self.phases.since(0.0);
+        let found = findings(&self.search, &Ledger::new(&self.observer, &self.phases, &current));
+        for finding in found.into_iter().filter(|finding| !finding.harmless) {
+            let ripe_at_s = finding.confirmed_at_s + if finding.spread { TIME_TO_REFINE_S } else { 0.0 };
+            if now_s < ripe_at_s {
+                self.announce_at_s = Some(ripe_at_s);
+            } else if self.announced.insert(finding.experiment) {
+                self.news.push_back(finding);
+            }
+        }
+    }
+
+    fn plan(&mut self) {
+        let mut demands = self.search.demands();
+        let phase_s = self.phases.current_span().map_or(0.0, |[start, end]| end - start);
+        for (measurement, Demand { urgent, .. }) in &mut demands {
+            let looks = self.looks.get(measurement).copied().unwrap_or(0.0);
+            *urgent |=
+                *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
+            // A thread's first sample comes only after a whole period, so slow sampling would miss brief threads.
+            *urgent |= *measurement == Measurement::CpuStacks && self.transience > self.search.threshold;
+        }
+        self.request_changed |= self.budget.plan(&demands, &mut self.search.log);
+        self.search.note_grants(&self.budget.request.rates);
+    }
+
+    fn note_limit(&mut self, limit: Limit) {
+        match self.limits.iter().position(|known| known.topic == limit.topic) {
+            Some(index) => self.limits[index] = limit,
+            None if self.limits.len() < MOST_LIMITS => self.limits.push(limit),
+            None => {}
+        }
+    }
+
+    fn summary(&self, ledger: &Ledger, findings: &[Finding]) -> Summary {
+        let (ruled_out, not_tested) = summary::clearances(&self.search, ledger, findings);
+        let decided =
+            self.search.experiments().any(|experiment| experiment.confirmed_at_s.is_some() || experiment.was_rejected);
+        Summary {
+            elapsed_s: self.search.now_s,
+            threshold: self.search.threshold,
+            overhead: self.budget.overhead(),
+            threads: self.observer.roster.threads_seen,
+            processes: self.observer.roster.processes_seen,
+            processors_used: self.budget.processors_used(),
+            breakdown: summary::breakdown(&self.search.catalogue, ledger),
+            too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
+            ruled_out,
+            not_tested,
+        }
+    }
+
+    fn limits(&self, ledger: &Ledger) -> Vec<String> {
+        let samples: f64 = ledger.table.rows.iter().map(|row| row.amount.samples).sum();
+        let own = [
+            (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
+            self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name.".to_owned()),
+            self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
+        ];
+        let reported = self.limits.iter().map(|limit| limit.sentence.clone());
+        reported.chain(summary::blind_spots(&self.search, ledger)).chain(own.into_iter().flatten()).collect()
+    }
+}
+
+/// The share of a batch's user time that went to threads which ended in it.
+fn transience(batch: &Batch) -> f64 {
+    let user_s = |ended_only: bool| -> f64 {
+        let reports = batch.threads.iter().filter(|report| report.ended || !ended_only);
+        reports.map(|report| time_s(report, |state| matches!(state, State::User | State::Unknown))).sum()
+    };
+    ratio(user_s(true), user_s(false))
+}

@@ -1,0 +1,88 @@
+//! Names who made a focus wait.
+
+use std::collections::HashSet;
+
+use whyslow_metrics::{CodeFocus, Focus, State, Wait};
+
+use super::Cost;
+use super::place::{self, Spot};
+use crate::blame::{Culprit, Link};
+use crate::ledger::Ledger;
+use crate::sketch::{dominant, ranked};
+use crate::view::Place;
+
+/// Chains that end in the job must account for this much of a wait for it to have a cause there.
+const CAUSED_PART: f64 = 0.3;
+/// A function is named as the cause if it has this much of the culprits' time.
+const NAMED_PART: f64 = 0.25;
+/// Stacks from the very moments of the wait are used once this many of the culprits' sightings in a hundred have one.
+const PAIRED_PART: f64 = 0.02;
+
+pub(super) struct Origin {
+    pub(super) state: State,
+    pub(super) focus: Focus,
+    pub(super) place: Place,
+    pub(super) inferred: bool,
+}
+
+pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
+    let total_s = |part: fn(&crate::profile::Amount) -> f64| cost.rows.iter().map(|row| part(&row.amount)).sum::<f64>();
+    if total_s(|amount| amount.internal_s) < CAUSED_PART * total_s(|amount| amount.working_s) {
+        return None;
+    }
+    let waits: HashSet<_> =
+        cost.rows.iter().map(|row| (row.site.state.wait(), row.site.function(), row.site.object.as_ref())).collect();
+    let is_ours = |link: &Link| waits.contains(&(Some(link.wait), link.function.as_ref(), link.object.as_ref()));
+    let links = ledger.causes.links.iter().filter(|(link, _)| is_ours(link));
+    let mut culprits: Vec<(&Culprit, f64)> = links.map(|(link, time_s)| (&link.culprit, *time_s)).collect();
+
+    // Running threads seldom come with a stack, so the state and the process are settled first, without stacks.
+    let kind = |culprit: &Culprit| (culprit.wait, &ledger.table.lane(culprit.lane).process);
+    let (chosen, _) = *ranked(culprits.iter().map(|(culprit, time_s)| (kind(culprit), *time_s))).first()?;
+    culprits.retain(|(culprit, _)| kind(culprit) == chosen);
+    let spots = spots(ledger, cost, &culprits, chosen.0);
+
+    let functions = spots
+        .iter()
+        .map(|spot| (spot.stack.and_then(|stack| stack.own_frame()).map(|frame| &frame.function), spot.weight));
+    let focus = Focus {
+        code: dominant(functions, NAMED_PART).map_or(CodeFocus::All, |function| CodeFocus::Function(function.clone())),
+        object: dominant(spots.iter().map(|spot| (spot.object, spot.weight)), 0.5).cloned(),
+        ..Focus::default()
+    };
+    let inside: Vec<Spot> =
+        spots.into_iter().filter(|spot| focus.code.contains(spot.stack.map(AsRef::as_ref))).collect();
+    Some(Origin {
+        state: chosen.0.map_or(State::User, State::Blocked),
+        place: place::describe(&focus, &inside),
+        focus,
+        inferred: dominant(culprits.iter().map(|(culprit, time_s)| (culprit.inferred.then_some(()), *time_s)), 0.5)
+            .is_some(),
+    })
+}
+
+/// Where the culprits were during the wait or, if that was too seldom seen, where they usually are.
+fn spots<'a>(ledger: &'a Ledger, cost: &Cost, culprits: &[(&'a Culprit, f64)], wait: Option<Wait>) -> Vec<Spot<'a>> {
+    let spot = |&(culprit, weight): &(&'a Culprit, f64)| Spot {
+        lane: ledger.table.lane(culprit.lane),
+        stack: culprit.stack.as_ref(),
+        object: culprit.object.as_ref(),
+        weight,
+    };
+    let paired: Vec<Spot> = culprits.iter().map(spot).filter(|spot| spot.stack.is_some()).collect();
+    let total_s: f64 = culprits.iter().map(|(_, time_s)| time_s).sum();
+    if paired.iter().map(|spot| spot.weight).sum::<f64>() >= PAIRED_PART * total_s {
+        return paired;
+    }
+    let blame = ranked(culprits.iter().map(|(culprit, time_s)| (culprit.lane, *time_s)));
+    let rows = ledger
+        .table
+        .times()
+        .filter(|row| cost.held[row.stretch] && row.site.state.wait() == wait && row.site.stack.is_some());
+    let usual = rows.filter_map(|row| {
+        let (_, blame_s) = blame.iter().find(|(lane, _)| *lane == row.site.lane)?;
+        Some(Spot { weight: row.amount.time_s * blame_s, ..super::spot(&ledger.table, row) })
+    });
+    let usual: Vec<Spot> = usual.collect();
+    if usual.is_empty() { culprits.iter().map(spot).collect() } else { usual }
+}

@@ -1,0 +1,158 @@
+//! What removing a cost would save.
+//!
+//! The saving starts as the cost's critical time, and is capped by whatever would hold the job up next: another
+//! thread's chain of work, or the processors' capacity.
+
+use std::collections::BTreeMap;
+
+use whyslow_metrics::{LaneId, State};
+
+use super::Cost;
+use crate::blame::{Instant, LaneSet};
+use crate::evidence::Evidence;
+use crate::ledger::Ledger;
+use crate::profile::ratio;
+use crate::table::Row;
+
+/// With fewer instants than this, nothing reliable can be said of other chains.
+const FEWEST_INSTANTS: usize = 20;
+/// A lane that is critical for this much of its time is one that the job really waits for.
+const AWAITED_PART: f64 = 0.1;
+
+/// The seconds saved if `part` of the cost vanished.
+pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
+    if cost.rows.iter().all(|row| is_queued(row.site.state)) {
+        return part
+            * cost.rows.iter().map(|row| row.amount.critical_s * (1.0 - row.amount.internal_part())).sum::<f64>();
+    }
+    let (present, slight): (Vec<Row>, Vec<Row>) = cost.rows.iter().partition(|row| cost.present[row.stretch]);
+    let slight_s: f64 = slight.iter().map(|row| row.amount.critical_s).sum();
+    part * slight_s + Fix::new(ledger, cost, &present, part).saving_s().max(0.0)
+}
+
+fn is_queued(state: State) -> bool {
+    matches!(state, State::Runnable | State::Throttled)
+}
+
+fn is_useful_work(state: State) -> bool {
+    state.is_on_processor() && !matches!(state, State::Spinning(_))
+}
+
+/// One lane's time in the phases that have the cost.
+#[derive(Clone, Copy, Default)]
+struct LaneTime {
+    life_s: f64,
+    reached_s: f64,
+    /// Waiting for the job's other threads.
+    held_up_s: f64,
+    /// Waiting for a processor that the job's other threads had.
+    queued_s: f64,
+    /// What the fix removes, but for waits on other threads: those are no part of the lane's own chain.
+    removed_s: f64,
+}
+
+struct Fix<'a> {
+    ledger: &'a Ledger<'a>,
+    lanes: BTreeMap<LaneId, LaneTime>,
+    /// The lanes that have the cost.
+    bearers: LaneSet,
+    instants: Vec<&'a Instant>,
+    /// Turns the instants' weights into seconds.
+    instant_scale: f64,
+    looks: f64,
+    duration_s: f64,
+    processors: f64,
+    critical_s: f64,
+    critical_queued_s: f64,
+    work_s: f64,
+    removed_work_s: f64,
+}
+
+impl<'a> Fix<'a> {
+    fn new(ledger: &'a Ledger<'a>, cost: &Cost, rows: &[Row], part: f64) -> Self {
+        let profiles = || {
+            ledger.table.profiles.iter().zip(&cost.present).filter(|(_, present)| **present).map(|(profile, _)| profile)
+        };
+        let duration_s = profiles().map(|profile| profile.duration_s).sum();
+        let instants = ledger.instants_in(&cost.present);
+        let mut fix = Self {
+            ledger,
+            lanes: BTreeMap::new(),
+            bearers: cost.bearers.iter().copied().collect(),
+            instant_scale: ratio(duration_s, instants.iter().map(|instant| instant.weight_s).sum()),
+            instants,
+            looks: profiles().map(|profile| profile.looks_by(cost.source)).sum(),
+            duration_s,
+            processors: ratio(profiles().map(|profile| profile.capacity_s).sum(), duration_s).max(1.0),
+            critical_s: 0.0,
+            critical_queued_s: 0.0,
+            work_s: 0.0,
+            removed_work_s: 0.0,
+        };
+        for Row { site, amount, .. } in ledger.table.times().filter(|row| cost.present[row.stretch]) {
+            let lane = fix.lanes.entry(site.lane).or_default();
+            lane.life_s += amount.time_s;
+            lane.reached_s += amount.critical_s + amount.relayed_s;
+            if is_queued(site.state) {
+                lane.queued_s += amount.internal_s;
+                fix.critical_queued_s += amount.critical_s * amount.internal_part();
+            } else {
+                lane.held_up_s += amount.internal_s;
+            }
+            fix.work_s += if is_useful_work(site.state) { amount.time_s } else { 0.0 };
+        }
+        for Row { site, amount, .. } in rows {
+            fix.lanes.entry(site.lane).or_default().removed_s += part * (amount.time_s - amount.internal_s);
+            fix.critical_s += part * amount.critical_s;
+            fix.removed_work_s += if is_useful_work(site.state) { part * amount.time_s } else { 0.0 };
+        }
+        fix
+    }
+
+    fn saving_s(&self) -> f64 {
+        // Less work also means less waiting for a processor behind that work.
+        let direct_s = self.critical_s + self.critical_queued_s * ratio(self.removed_work_s, self.work_s);
+        let capacity_cap_s = self.duration_s - (self.work_s - self.removed_work_s) / self.processors;
+        if self.instants.len() < FEWEST_INSTANTS {
+            return direct_s.min(capacity_cap_s);
+        }
+        let threads = || self.lanes.iter().filter(|(id, _)| self.ledger.table.lane(**id).tid.is_some());
+        // Blame is split among threads that work side by side, but the last of them to finish deserves it all.
+        let as_straggler = |(id, lane): (&LaneId, &LaneTime)| {
+            lane.removed_s.min(self.time_s(|instant| instant.critical.contains(*id)))
+        };
+        let hoped_s =
+            threads().filter(|(id, _)| self.bearers.contains(**id)).map(as_straggler).fold(direct_s, f64::max);
+        threads().filter_map(|(id, lane)| self.chain_cap_s(*id, lane)).fold(hoped_s.min(capacity_cap_s), f64::min)
+    }
+
+    /// A thread that has to finish can give up only its own share of the cost, and the time for which it stood idle
+    /// while the cost's bearers were critical.
+    fn chain_cap_s(&self, id: LaneId, lane: &LaneTime) -> Option<f64> {
+        let is_awaited = lane.reached_s >= AWAITED_PART * lane.life_s;
+        let takes_part = lane.held_up_s >= AWAITED_PART * lane.life_s || self.ledger.roster.ended_before_root(id);
+        if !(is_awaited || takes_part) {
+            return None;
+        }
+        // The sleeps of a thread that nobody waits for, such as a monitor's, shrink with the job.
+        let is_busy =
+            |instant: &Instant| if is_awaited { instant.busy.contains(id) } else { instant.active.contains(id) };
+        let idle_s = self.time_s(|instant| instant.critical.meets(&self.bearers) && !is_busy(instant));
+        let queued_s = if self.removed_work_s > 0.0 { lane.queued_s } else { 0.0 };
+        Some(self.removed_from_s(id, lane) + queued_s + idle_s)
+    }
+
+    /// The least of many noisy figures is too low, so a lane that could be like the others is taken to be.
+    fn removed_from_s(&self, id: LaneId, lane: &LaneTime) -> f64 {
+        let bearers = || self.lanes.iter().filter(|(id, _)| self.bearers.contains(**id)).map(|(_, lane)| lane);
+        let mean = ratio(bearers().map(|lane| lane.removed_s).sum(), bearers().map(|lane| lane.life_s).sum());
+        let error = Evidence::new(mean, self.looks * ratio(lane.life_s, self.duration_s)).error();
+        let is_typical = self.bearers.contains(id) && (ratio(lane.removed_s, lane.life_s) - mean).abs() < 3.0 * error;
+        if is_typical { mean * lane.life_s } else { lane.removed_s }
+    }
+
+    fn time_s(&self, holds: impl Fn(&Instant) -> bool) -> f64 {
+        self.instant_scale
+            * self.instants.iter().filter(|instant| holds(instant)).map(|instant| instant.weight_s).sum::<f64>()
+    }
+}

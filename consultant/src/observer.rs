@@ -1,0 +1,154 @@
+//! Turns each batch into a profile, in which every slice of time carries its share of the blame.
+
+use std::collections::BTreeMap;
+
+use whyslow_metrics::{Batch, Doing, LaneId, Measurement, Moment, Sighting, State, ThreadReport, Wait};
+
+use crate::blame::{Causes, Chains, Role, Standing, WaitGraph};
+use crate::profile::{Amount, Profile, Site, ratio};
+use crate::roster::{Member, Roster, time_s};
+
+/// What a miss of the last-level cache is taken to cost: a memory latency, of which prefetching and out-of-order
+/// execution hide about half.
+const STALL_PER_MISS_S: f64 = 40e-9;
+
+#[derive(Default)]
+pub(crate) struct Observer {
+    pub(crate) roster: Roster,
+    pub(crate) chains: Chains,
+    pub(crate) causes: Causes,
+    /// Stands in for threads that are too brief to be seen at any moment.
+    lane_standings: BTreeMap<LaneId, Standing>,
+}
+
+impl Observer {
+    pub(crate) fn observe(&mut self, batch: &Batch, random: &mut fastrand::Rng) -> Profile {
+        self.roster.admit(batch);
+        if batch.rates.contains_key(&Measurement::WaitStacks) {
+            self.trace(&batch.moments, batch, random);
+        } else {
+            self.trace(&[guess_moment(batch, random)], batch, random);
+        }
+        let duration_s = batch.length().as_secs_f64();
+        let mut profile =
+            Profile { duration_s, capacity_s: duration_s * f64::from(batch.processors), ..Profile::default() };
+        let self_inflicted = self_inflicted_queueing(batch);
+        for report in &batch.threads {
+            self.add_thread(&mut profile, report, self_inflicted);
+        }
+        profile.looks = batch.rates.iter().map(|(&kind, &rate)| (kind, looks(kind, rate, batch, &profile))).collect();
+        self.roster.dismiss(batch);
+        profile
+    }
+
+    fn trace(&mut self, moments: &[Moment], batch: &Batch, random: &mut fastrand::Rng) {
+        let weight_s = ratio(batch.length().as_secs_f64(), moments.len() as f64);
+        let mut notes = Vec::new();
+        for moment in moments {
+            let graph = WaitGraph::new(moment, &self.roster);
+            let roles = graph.roles();
+            self.chains.record(graph.instant(&roles, moment.at.as_secs_f64(), weight_s), random);
+            self.causes.record(&graph, &roles, weight_s, random);
+            notes.extend(graph.nodes.iter().zip(roles).map(|(node, role)| (node.sighting.thread, node.wait(), role)));
+        }
+        self.roster.members.values_mut().for_each(|member| member.standing.age());
+        self.lane_standings.values_mut().for_each(Standing::age);
+        for (thread, wait, role) in notes {
+            let Some(member) = self.roster.members.get_mut(&thread) else { continue };
+            member.standing.note(wait, role);
+            if wait.is_none() {
+                self.lane_standings.entry(member.lane).or_default().note(wait, role);
+            }
+        }
+    }
+
+    fn add_thread(&self, profile: &mut Profile, report: &ThreadReport, self_inflicted: f64) {
+        let Some(member) = self.roster.members.get(&report.thread.id) else { return };
+        let lane = member.lane;
+        let working = member.is_working() || member.standing.was_reached();
+        let amount = |state: State, time_s: f64, samples: u32| {
+            let role = self.role(member, state);
+            let queued = matches!(state, State::Runnable | State::Throttled);
+            Amount {
+                time_s,
+                critical_s: time_s * role.critical,
+                foremost_s: time_s * role.foremost,
+                relayed_s: time_s * role.relayed,
+                working_s: if working { time_s } else { 0.0 },
+                internal_s: time_s * if queued { self_inflicted } else { role.internal },
+                samples: f64::from(samples),
+            }
+        };
+        for slice in report.slices.iter().filter(|slice| !slice.time.is_zero()) {
+            let (stack, object) = (slice.stack.clone(), slice.object.clone());
+            let site = Site { lane, state: slice.state, stalled: false, stack, object };
+            profile.rows.add(site, amount(slice.state, slice.time.as_secs_f64(), slice.samples));
+        }
+        let misses = report.misses.iter().map(|misses| misses.count as f64).sum();
+        let user_s = time_s(report, |state| matches!(state, State::User | State::Allocating));
+        let stall_s = STALL_PER_MISS_S.min(ratio(user_s, misses));
+        for misses in &report.misses {
+            let site =
+                Site { lane, state: State::User, stalled: true, stack: Some(misses.stack.clone()), object: None };
+            profile.rows.add(site, amount(State::User, misses.count as f64 * stall_s, misses.samples));
+        }
+        *profile.counts.entry(lane).or_default() += report.counts;
+    }
+
+    fn role(&self, member: &Member, state: State) -> Role {
+        let wait = match state {
+            State::Stopped => Some(Wait::Unknown),
+            state => state.wait(),
+        };
+        let of_lane = || self.lane_standings.get(&member.lane)?.role(wait);
+        let of_root = || {
+            self.roster.is_root_thread(&member.thread).then_some(match wait {
+                Some(Wait::Join | Wait::Child) => Role { relayed: 1.0, ..Role::default() },
+                _ => Role::SOLE,
+            })
+        };
+        member.standing.role(wait).or_else(of_lane).or_else(of_root).unwrap_or_default()
+    }
+}
+
+/// Draws a moment from the counters, for when nobody looks at the waits.
+fn guess_moment(batch: &Batch, random: &mut fastrand::Rng) -> Moment {
+    let mut sight = |report: &ThreadReport| {
+        let drawn_s = random.f64() * batch.length().as_secs_f64();
+        let running = drawn_s < time_s(report, |state| !matches!(state, State::Blocked(_) | State::Stopped));
+        let doing = if running { Doing::Running } else { Doing::Unknown };
+        (drawn_s < time_s(report, |_| true)).then_some(Sighting { thread: report.thread.id, doing, stack: None })
+    };
+    Moment { at: batch.start, sightings: batch.threads.iter().filter_map(&mut sight).collect() }
+}
+
+/// The part of the time spent waiting for a processor that would remain if the job had its processors to itself.
+fn self_inflicted_queueing(batch: &Batch) -> f64 {
+    let total_s = |wanted: fn(State) -> bool| batch.threads.iter().map(|report| time_s(report, wanted)).sum::<f64>();
+    let used_s = total_s(State::is_on_processor);
+    let throttled_s = total_s(|state| state == State::Throttled);
+    let queued_s = total_s(|state| state == State::Runnable) + throttled_s;
+    let capacity_s = batch.length().as_secs_f64() * f64::from(batch.processors);
+    let taken_s = batch.foreign_time.map_or(f64::INFINITY, |foreign| foreign.as_secs_f64() + throttled_s);
+    let lost_s = ((used_s + queued_s).min(capacity_s) - used_s).clamp(0.0, taken_s);
+    let saving_s = ratio(lost_s, used_s + lost_s) * (used_s + queued_s);
+    1.0 - ratio(saving_s, queued_s).min(1.0)
+}
+
+/// How many looks a measurement took: fewer than its rate promises, if samples were lost.
+fn looks(measurement: Measurement, rate: f64, batch: &Batch, profile: &Profile) -> f64 {
+    let promised = rate * profile.duration_s;
+    let rows = || profile.rows.iter().filter(|(site, _)| site.located_by() == Some(measurement));
+    match measurement {
+        Measurement::WaitStacks => batch.moments.len() as f64,
+        Measurement::Contention => profile.looks_by(None),
+        Measurement::CpuStacks | Measurement::FaultStacks | Measurement::CacheMisses => {
+            let time_s: f64 = rows().map(|(_, amount)| amount.time_s).sum();
+            let samples: f64 = rows().map(|(_, amount)| amount.samples).sum();
+            let expected = rate * time_s;
+            // A shortfall that chance explains is no loss.
+            let lost = samples < expected - 2.0 * expected.sqrt();
+            if lost { promised * samples / expected } else { promised }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The overview of a run: where its time went, what it was cleared of, and what could not be seen.
+
+use whyslow_hypotheses::{Catalogue, HypothesisId};
+use whyslow_metrics::{Focus, Metric, State, Wait};
+
+use crate::ledger::Ledger;
+use crate::profile::ratio;
+use crate::search::Search;
+use crate::sketch::ranked;
+use crate::table::Shares;
+use crate::view::{Finding, NotTested, Part, Status};
+
+/// What a thread in `state` is doing, in the words of the most specific hypothesis that covers it.
+pub(crate) fn activity(catalogue: &Catalogue, state: State) -> &str {
+    let covering = catalogue.iter().rev().find(|(_, hypothesis)| hypothesis.metric.includes(state));
+    match covering {
+        Some((_, hypothesis)) => &hypothesis.activity,
+        None if state == State::Stopped => "stopped",
+        None => "unaccounted for",
+    }
+}
+
+pub(crate) fn breakdown(catalogue: &Catalogue, ledger: &Ledger) -> Vec<Part> {
+    let states = ranked(ledger.table.times().map(|row| (row.site.state, row.amount.foremost_s)));
+    let parts = ranked(states.into_iter().map(|(state, time_s)| (activity(catalogue, state), time_s)));
+    let total_s: f64 = parts.iter().map(|(_, time_s)| time_s).sum();
+    let parts = parts.into_iter().filter(|(_, time_s)| *time_s > 0.0);
+    parts.map(|(activity, time_s)| Part { activity: activity.to_owned(), share: time_s / total_s }).collect()
+}
+
+/// The hypotheses that never held, and those that could not be tested. One that follows from its parent is left out.
+pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding]) -> (Vec<String>, Vec<NotTested>) {
+    let catalogue = &search.catalogue;
+    let (mut ruled_out, mut not_tested) = (Vec::new(), Vec::new());
+    let waits_are_known = critical_share(ledger, |state| state == State::Blocked(Wait::Unknown)) < search.threshold;
+    let all_is_seen = critical_share(ledger, |state| state == State::Unknown) < 0.5;
+    let is_cleared = |id: HypothesisId| {
+        let hypothesis = &catalogue[id];
+        let is_kind_of_wait = catalogue.parent(id).is_some_and(|parent| catalogue[parent].metric == Metric::WaitTime);
+        all_is_seen
+            && (waits_are_known || !is_kind_of_wait)
+            && !findings.iter().any(|finding| finding.hypothesis.starts_with(&hypothesis.name))
+            && was_rejected(search, id)
+            && !absences(search, ledger, id).contains(&false)
+    };
+    for (id, hypothesis) in catalogue.iter().filter(|(_, hypothesis)| !hypothesis.refine.is_empty()) {
+        if catalogue.parent(id).is_some_and(|parent| !catalogue[parent].refine.is_empty() && is_cleared(parent)) {
+            continue;
+        }
+        let status = search.experiment(id, &Focus::default()).map(|experiment| experiment.status);
+        let refusal = hypothesis.metric.requires().and_then(|measurement| search.refusals.get(&measurement));
+        let topic = hypothesis.topic.clone();
+        match (refusal, status) {
+            _ if is_cleared(id) => ruled_out.push(topic),
+            (Some(reason), _) => not_tested.push(NotTested { topic, reason: reason.clone() }),
+            (None, Some(Status::Queued))
+                if ledger.shares(hypothesis.metric).iter().all(|shares| shares.critical.looks() == 0.0) =>
+            {
+                not_tested.push(NotTested { topic, reason: "the budget could not pay for it".to_owned() });
+            }
+            _ => {}
+        }
+    }
+    (ruled_out, not_tested)
+}
+
+/// Sentences on the parts of the critical time that nothing could look into.
+pub(crate) fn blind_spots(search: &Search, ledger: &Ledger) -> Vec<String> {
+    let unplaced = |wanted: fn(State) -> bool| {
+        let rows = ledger.table.times().filter(|row| wanted(row.site.state) && !row.site.is_examined());
+        ratio(rows.map(|row| row.amount.critical_s).sum(), ledger.table.duration_s())
+    };
+    let truncated =
+        ledger.table.times().filter(|row| row.site.stack.as_ref().is_some_and(|stack| stack.is_truncated()));
+    let spots = [
+        (
+            unplaced(|state| state == State::User),
+            "was computing that no sample reached, so its place in the code is unknown",
+        ),
+        (
+            unplaced(|state| state == State::Kernel),
+            "was in the kernel, where an ordinary user's samples cannot tell which calls took it",
+        ),
+        (unplaced(|state| state == State::Blocked(Wait::Unknown)), "was waiting of a kind that could not be told"),
+        (
+            unplaced(|state| state == State::Unknown),
+            "could not be accounted for: threads were too brief to read, or a hypervisor took it",
+        ),
+        (
+            ratio(truncated.map(|row| row.amount.critical_s).sum(), ledger.table.duration_s()),
+            "has stacks that could not be followed to their start, so callers may be missing",
+        ),
+    ];
+    let large = spots.into_iter().filter(|(share, _)| *share >= search.threshold);
+    large.map(|(share, clause)| format!("{:.0}% of the time {clause}.", 100.0 * share.min(1.0))).collect()
+}
+
+fn critical_share(ledger: &Ledger, wanted: fn(State) -> bool) -> f64 {
+    let rows = ledger.table.times().filter(|row| wanted(row.site.state));
+    ratio(rows.map(|row| row.amount.critical_s).sum(), ledger.table.duration_s())
+}
+
+fn was_rejected(search: &Search, id: HypothesisId) -> bool {
+    search.experiment(id, &Focus::default()).is_some_and(|experiment| experiment.was_rejected)
+        || search.catalogue.parent(id).is_some_and(|parent| was_rejected(search, parent))
+}
+
+/// For each phase, whether the cost stayed under its threshold. Where it went unmeasured, only its parent can tell.
+fn absences(search: &Search, ledger: &Ledger, id: HypothesisId) -> Vec<bool> {
+    let hypothesis = &search.catalogue[id];
+    let of_parent = search.catalogue.parent(id).map(|parent| absences(search, ledger, parent));
+    let is_absent = |(phase, shares): (usize, Shares)| {
+        if shares.critical.looks() > 0.0 {
+            shares.value() < hypothesis.threshold_or(search.threshold)
+        } else {
+            of_parent.as_ref().is_some_and(|absences| absences[phase])
+        }
+    };
+    ledger.shares(hypothesis.metric).into_iter().enumerate().map(is_absent).collect()
+}

@@ -1,0 +1,33 @@
+//! The cells that show what each lane did over time, whether or not any experiment asks.
+
+use std::collections::BTreeMap;
+
+use whyslow_metrics::{CodeFocus, Focus, Grid, LaneId, MachineFocus, Metric};
+
+use crate::profile::{Profile, ratio};
+use crate::view::Span;
+
+const METRICS: [Metric; 4] = [Metric::UserTime, Metric::SystemTime, Metric::WaitTime, Metric::ProcessorWait];
+
+/// Whether this cell is one of the timeline's, and so is not for an experiment to write.
+pub(crate) fn owns(metric: Metric, focus: &Focus) -> bool {
+    let is_lane = matches!(focus, Focus { code: CodeFocus::All, machine: MachineFocus::Thread(_), object: None });
+    is_lane && METRICS.contains(&metric)
+}
+
+pub(crate) fn record(grid: &mut Grid, span: Span, profile: &Profile) {
+    let mut lanes = BTreeMap::<LaneId, (f64, [f64; METRICS.len()])>::new();
+    for (site, amount) in profile.rows.iter().filter(|(site, _)| !site.stalled) {
+        let (life_s, times_s) = lanes.entry(site.lane).or_default();
+        *life_s += amount.time_s;
+        if let Some(index) = METRICS.iter().position(|metric| metric.includes(site.state)) {
+            times_s[index] += amount.time_s;
+        }
+    }
+    for (lane, (life_s, times_s)) in lanes {
+        let focus = Focus { machine: MachineFocus::Thread(lane), ..Focus::default() };
+        for (metric, time_s) in METRICS.into_iter().zip(times_s) {
+            grid.record(metric, &focus, span[0]..span[1], ratio(time_s, life_s));
+        }
+    }
+}

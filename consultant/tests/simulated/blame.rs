@@ -1,0 +1,90 @@
+//! Which threads' time counts.
+
+use whyslow_metrics::Wait;
+use whyslow_simulator::{Job, Loop, Step};
+
+use crate::driver::*;
+
+fn forever(step: Step) -> Vec<Loop> {
+    vec![Loop::new(u64::MAX, [step])]
+}
+
+fn joining(workers: Vec<Vec<Loop>>) -> Job {
+    let main = vec![Loop::new(1, (1..=workers.len()).map(|worker| Step::join("main", worker)))];
+    Job::new([main].into_iter().chain(workers))
+}
+
+#[test]
+fn an_idle_pool_and_a_heartbeat_are_no_findings() {
+    let main = vec![Loop::new(1000, [Step::compute("main;rebuild", 0.005)])];
+    let pool = (0..63).map(|_| forever(Step::receive("await_task", 0)));
+    let view = search(&Job::new([main, forever(Step::wait(Wait::Sleep, "heartbeat", 0.05))].into_iter().chain(pool)));
+    assert_eq!(labels(&view), ["cpu in rebuild"]);
+    assert_near(view.findings[0].share, 1.0, 0.01);
+    assert_near(view.findings[0].gain, 1.0, 0.01);
+    assert_eq!(view.summary.threads, 65);
+}
+
+#[test]
+fn blame_follows_a_join() {
+    let worker =
+        vec![Loop::new(1000, [Step::wait(Wait::Disk, "worker;load", 0.004), Step::compute("worker;sum", 0.001)])];
+    let view = search(&joining(vec![worker]));
+    assert_eq!(labels(&view), ["wait/disk in load", "cpu in sum"]);
+    assert_near(view.findings[0].gain, 0.8, 0.03);
+    assert_eq!(view.findings[0].focus.thread.as_deref(), Some("thread-1"));
+}
+
+#[test]
+fn a_server_is_judged_by_its_workers() {
+    let main = vec![Loop::new(1, [Step::wait(Wait::Network, "main;accept", 5.0)])];
+    let view = search(&Job::new([main, forever(Step::compute("worker;serve", 0.002))]));
+    assert_eq!(labels(&view), ["cpu in serve"]);
+}
+
+#[test]
+fn one_slow_thread_among_many_is_found() {
+    let worker = |index| {
+        let extra = Step::compute("worker;repair", if index == 40 { 0.01 } else { 0.0 });
+        vec![Loop::new(300, [Step::compute("worker;step", 0.01), extra])]
+    };
+    let view = search(&joining((0..63).map(worker).collect()));
+    let repair = view.findings.iter().find(|finding| label(finding) == "cpu in repair").unwrap();
+    assert_eq!(repair.focus.thread.as_deref(), Some("thread-41"));
+    assert_near(repair.gain, 0.5, 0.06);
+}
+
+#[test]
+fn threads_that_only_crowd_each_other_are_harmless() {
+    let workers = (0..16).map(|_| vec![Loop::new(600, [Step::compute("worker;trace", 0.001)])]);
+    let view = search(&Job { processors: 2, ..joining(workers.collect()) });
+    assert_eq!(labels(&view), ["cpu in trace", "wait/processor across the job, harmless"]);
+    assert_near(view.findings[0].gain, 1.0, 0.03);
+    assert_near(view.findings[1].share, 0.875, 0.02);
+}
+
+#[test]
+fn a_thread_off_the_critical_path_is_harmless_but_caps_the_gain() {
+    let steps = [Step::wait(Wait::Sleep, "main;pause", 0.004), Step::compute("main;send", 0.001)];
+    let main = vec![Loop::new(1000, steps), Loop::new(1, [Step::join("main", 1)])];
+    let view = search(&Job::new([main, vec![Loop::new(1000, [Step::compute("warm", 0.0025)])]]));
+    assert_eq!(labels(&view), ["wait/sleep in pause", "cpu in send", "cpu in warm, harmless"]);
+    assert_near(view.findings[0].gain, 0.5, 0.04);
+}
+
+#[test]
+fn a_lock_is_blamed_on_its_holder() {
+    let steps = [
+        Step::compute("worker;parse", 0.0002),
+        Step::lock("worker;post", 0),
+        Step::compute("worker;post;audit", 0.0018),
+        Step::unlock(0),
+    ];
+    let view = search(&joining(vec![vec![Loop::new(1400, steps)]; 2]));
+    assert_eq!(labels(&view), ["cpu in audit", "wait/lock in post"]);
+    let (wait, cause) = (&view.findings[1], view.findings[1].cause.as_ref().unwrap());
+    assert_eq!((cause.place.function.as_deref(), cause.finding, cause.inferred), (Some("audit"), Some(0), false));
+    assert_eq!((wait.focus.object.as_deref(), wait.threads), (Some("lock_0"), 2));
+    assert_near(wait.gain, 0.44, 0.04);
+    assert_near(wait.share, 0.44, 0.03);
+}

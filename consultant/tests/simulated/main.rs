@@ -1,0 +1,7 @@
+//! The search, run against simulated jobs whose true answers are known.
+
+mod accuracy;
+mod blame;
+mod budget;
+mod driver;
+mod verdicts;
