@@ -10,6 +10,9 @@ use crate::{Module, first_reading};
 const MOST_BYTES: usize = 28 << 20;
 /// Each keeps its file open.
 const MOST_MODULES: usize = 96;
+/// A large module that is pushed out this often goes without its debug information, which it would keep rereading.
+const MOST_EVICTIONS: u32 = 4;
+const LARGE_MODULE_BYTES: usize = 4 << 20;
 const MOST_PROBLEMS: usize = 16;
 const MOST_REMEMBERED: usize = 16_384;
 
@@ -21,7 +24,8 @@ struct Loaded {
 #[derive(Default)]
 pub(super) struct Library {
     loaded: FxHashMap<u64, Loaded>,
-    ever_loaded: FxHashSet<u64>,
+    /// For each module ever loaded, how often it was pushed out while large.
+    evictions: FxHashMap<u64, u32>,
     clock: u64,
     reported: FxHashSet<String>,
     pub(super) problems: Vec<Limit>,
@@ -35,8 +39,13 @@ impl Library {
             self.make_room(module);
         }
         let loaded = self.loaded.entry(module.id).or_insert_with(|| {
-            let is_first = self.ever_loaded.len() < MOST_REMEMBERED && self.ever_loaded.insert(module.id);
-            let names = if is_first { first_reading::timed(|| Names::load(module)) } else { Names::load(module) };
+            let names = match self.evictions.get(&module.id) {
+                Some(&evictions) => Names::load(module, evictions < MOST_EVICTIONS),
+                None => first_reading::timed(|| Names::load(module, true)),
+            };
+            if self.evictions.len() < MOST_REMEMBERED {
+                self.evictions.entry(module.id).or_default();
+            }
             Loaded { names, last_used: 0 }
         });
         loaded.last_used = self.clock;
@@ -48,7 +57,9 @@ impl Library {
         while held > MOST_BYTES || self.loaded.len() >= MOST_MODULES {
             let others = self.loaded.iter().filter(|(id, _)| **id != wanted.id);
             let Some((&oldest, _)) = others.min_by_key(|(_, loaded)| loaded.last_used) else { return };
-            held -= self.loaded.remove(&oldest).map_or(0, |loaded| loaded.names.resident_size());
+            let freed = self.loaded.remove(&oldest).map_or(0, |loaded| loaded.names.resident_size());
+            self.evictions.entry(oldest).and_modify(|evictions| *evictions += u32::from(freed > LARGE_MODULE_BYTES));
+            held -= freed;
         }
     }
 

@@ -9,7 +9,7 @@ use super::demangle::{FORTRAN_PROGRAM, demangle};
 use super::dwarf::{DebugInfo, SourceFrame};
 use super::runtime;
 use crate::elf::{self, Elf, Kind, SymbolTable};
-use crate::{Module, debug_file, first_reading};
+use crate::{Error, Module, debug_file, first_reading};
 
 pub(super) struct Names {
     links_fortran: bool,
@@ -22,7 +22,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn load(module: &Module) -> Self {
+    pub(super) fn load(module: &Module, has_room_for_lines: bool) -> Self {
         let needed = module.check(elf::needed_libraries(&module.elf)).unwrap_or_default();
         let functions = symbol_tables(module, Kind::Code);
         let is_static = needed.is_empty() && module.elf.segments(PT_INTERP).next().is_none();
@@ -34,7 +34,7 @@ impl Names {
             functions,
             data: OnceCell::new(),
             // Time in a runtime is charged to the user's call, so its lines would be read for nothing.
-            debug_info: if module.is_runtime { None } else { debug_info(module) },
+            debug_info: if module.is_runtime { None } else { debug_info(module, has_room_for_lines) },
         }
     }
 
@@ -58,9 +58,7 @@ impl Names {
                 || self.is_static_libc(address, &symbols)
                 || self.is_inside_static_runtime(module, address));
         let mut frames = vec![frame(module, name, real, module.is_runtime || is_linked_runtime)];
-        // Whatever is inlined into a nameless call is left to its caller too.
-        let named = source_frames.map_while(|mut inlined| Some((inlined.function.name.take()?, inlined)));
-        frames.extend(named.map(|(name, inlined)| frame(module, name, inlined, false)));
+        frames.extend(source_frames.map_while(|inlined| inlined_frame(module, inlined)));
         frames
     }
 
@@ -112,6 +110,15 @@ fn names_at(module: &Module, tables: &[SymbolTable], start: u64) -> Vec<String> 
     tables.iter().filter_map(|table| module.check(table.names_at(start))).flatten().collect()
 }
 
+/// `None` leaves the call, and whatever is inlined into it, to its caller.
+fn inlined_frame(module: &Module, mut source: SourceFrame) -> Option<Frame> {
+    if source.function.file.is_none() {
+        // Debug information of lines only has no declarations, and code without a line has any file at all.
+        source.function.file = Some(source.line.and(source.file.clone())?);
+    }
+    Some(frame(module, source.function.name.take()?, source, false))
+}
+
 fn frame(module: &Module, name: String, source: SourceFrame, known_runtime: bool) -> Frame {
     let SourceFrame { function, mut file, mut line } = source;
     let runtime = known_runtime || runtime::is_runtime_function(&name, function.file.as_deref());
@@ -145,12 +152,15 @@ fn symbol_tables(module: &Module, kind: Kind) -> Vec<SymbolTable> {
     std::iter::once(&module.elf).chain(&mini).filter_map(load).collect()
 }
 
-fn debug_info(module: &Module) -> Option<DebugInfo> {
+fn debug_info(module: &Module, has_room: bool) -> Option<DebugInfo> {
     let elf = if DebugInfo::is_in(&module.elf) {
         &module.elf
     } else {
         module.debug_file().filter(|elf| DebugInfo::is_in(elf))?
     };
+    if !has_room {
+        return module.check(Err(Error::TooLarge("debug information")));
+    }
     module.check(DebugInfo::load(elf, debug_file::find_supplement(module, elf).as_ref()))
 }
 

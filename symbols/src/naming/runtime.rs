@@ -16,7 +16,8 @@ const LIBRARIES: &[&str] = &[
 #[rustfmt::skip]
 const SOURCES: &[&str] = &[
     "/include/c++/", "/libstdc++-v3/", "/libgcc/", "/libgfortran/", "/libgomp/", "/lib/gcc/", "/lib/clang/",
-    "-linux-gnu/bits/", "-linux-gnu/sys/", "/usr/include/bits/", "/usr/include/sys/", "/usr/include/stdlib.h",
+    "-linux-gnu/c++/", "-linux-gnu/bits/", "-linux-gnu/sys/", "/usr/include/bits/", "/usr/include/sys/",
+    "/usr/include/stdlib.h", "/usr/include/string.h",
     "/usr/include/stdio.h", "/usr/include/ctype.h", "/usr/include/wchar.h", "/usr/include/pthread.h",
     "library/std/src/", "library/core/src/", "library/alloc/src/", "library/stdarch/", "/rust/deps/", "/hashbrown-",
     "/jemalloc/src/", "/jemalloc/include/", "jemalloc-sys-", "/libmimalloc-sys-",

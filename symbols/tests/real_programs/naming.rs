@@ -23,6 +23,7 @@ fn inlined_frames_and_lines_come_from_every_form_of_debug_information() {
         format!("{gcc} && objcopy --compress-debug-sections=zstd app"),
         format!("{gcc} && {SPLIT} && objcopy --add-gnu-debuglink=app.debug app"),
         format!("{gcc} -Wl,--build-id=none && {SPLIT} && objcopy --add-gnu-debuglink=app.debug app"),
+        format!("{gcc} && cp app twin && dwz -m shared -M $PWD/shared app twin"),
         "clang -O2 -g $SRC/chain.c -o app".to_owned(),
     ] {
         let stack = Program::build(&recipe).blocked_stack("");
@@ -106,6 +107,9 @@ fn a_rust_implementation_of_a_standard_trait_is_the_users() {
         );
         assert_line(&stack, next, "traits.rs", "blocks");
     }
+    let stack = Program::build("rustc -O -C debuginfo=line-tables-only $SRC/traits.rs -o app").blocked_stack("");
+    assert!(outline(&stack).starts_with("main traits::main traits::total next ["), "{}", outline(&stack));
+    assert_line(&stack, "next", "traits.rs", "blocks");
     let outline = outline(&Program::build("rustc -O $SRC/traits.rs -o app").blocked_stack(""));
     assert!(outline.starts_with("main traits::main traits::total ["), "{outline}");
 }

@@ -14,6 +14,8 @@ use crate::first_reading;
 
 const MOST_UNPACKED_BYTES: usize = 24 << 20;
 const MOST_UNIT_BYTES: usize = 10 << 20;
+/// Kept whatever their size, since one stack often passes through several.
+const FEWEST_UNITS: usize = 3;
 const MOST_RANGES: usize = 500_000;
 /// What the readers of the sections may hold.
 const PAGE_BYTES: usize = 512 << 10;
@@ -129,7 +131,7 @@ impl Sections {
 
     fn make_room(&mut self) {
         let mut held = self.unit_bytes();
-        while held > MOST_UNIT_BYTES {
+        while held > MOST_UNIT_BYTES && self.units.len() > FEWEST_UNITS {
             let Some((&oldest, _)) = self.units.iter().min_by_key(|(_, (_, last_used))| *last_used) else { return };
             held -= self.units.remove(&oldest).and_then(|(unit, _)| unit.ok()).map_or(0, |unit| unit.resident_size());
         }
