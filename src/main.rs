@@ -9,8 +9,8 @@ mod recorder;
 mod search;
 mod slow_program;
 
-use std::env;
 use std::process::ExitCode;
+use std::{env, panic};
 
 use clap::{Parser, Subcommand};
 
@@ -51,18 +51,18 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { misused } else { 0 });
         }
     };
-    let outcome = match command {
+    let outcome = panic::catch_unwind(|| execute(command).inspect_err(console::complain).ok());
+    console::flush();
+    outcome.ok().flatten().unwrap_or(ExitCode::from(failed))
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Attach(arguments) => attach::main(&arguments),
         Command::Demo(arguments) => demo::main(arguments),
         Command::Doctor => doctor::main(),
         Command::Report(arguments) => report::main(&arguments),
         Command::DemoJob => Ok(slow_program::main()),
-    };
-    let status = outcome.unwrap_or_else(|error| {
-        console::complain(&error);
-        ExitCode::from(failed)
-    });
-    console::flush();
-    status
+    }
 }

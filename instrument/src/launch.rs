@@ -9,6 +9,7 @@
 
 mod parent;
 mod relay;
+pub(crate) mod title;
 mod witness;
 
 use std::ffi::{CString, OsString};
@@ -19,7 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -34,11 +35,15 @@ pub use self::relay::{EndRequests, allow_background_writes};
 use self::witness::Witness;
 use crate::Stopper;
 use crate::stopper::Channel;
+use crate::sys::crash;
 use crate::sys::process::{self, Change, InheritedDescriptors};
 use crate::sys::signals::{self, Disposition};
 
 /// The helper takes longer than this to end only if it is seeing an orphan through a system call.
 const HELPER_PATIENCE: Duration = Duration::from_millis(100);
+/// How long after the job's end whyslow may take to report, before it is taken to be stuck.
+const REPORT_PATIENCE: Duration = Duration::from_secs(60);
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A job that is forked, and waits before its exec. Dropping it ends that process, with the command never run.
 pub struct HeldJob {
@@ -84,7 +89,7 @@ impl HeldJob {
     }
 
     /// Lets the job exec. An error is that of the exec.
-    pub fn release(mut self) -> io::Result<Job> {
+    pub fn release(mut self) -> io::Result<Arc<Job>> {
         // The gate closes on exec. It is also closed if the job was killed while held, which `wait` will tell.
         let _ = self.gate.write_all(&[1]);
         if let Ok(errno) = receive_number(&mut self.gate) {
@@ -95,7 +100,7 @@ impl HeldJob {
         if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
             let _ = (dup2_stdin(&null), dup2_stdout(&null));
         }
-        Ok(self.job)
+        Ok(Arc::new(self.job))
     }
 }
 
@@ -110,6 +115,25 @@ pub struct Job {
 }
 
 impl Job {
+    /// Starts a thread that calls `on_end` when the job has ended. If whyslow has crashed or is stuck, that thread
+    /// then ends it as the job ended.
+    pub fn watch(self: &Arc<Self>, on_end: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let job = Arc::clone(self);
+        let watch = move || {
+            crash::park_threads_that_crash();
+            let Ok(status) = job.wait() else { return };
+            on_end();
+            // Counting sleeps leaves out any time for which whyslow is stopped.
+            let mut waited = Duration::ZERO;
+            while waited < REPORT_PATIENCE && !crash::has_happened() {
+                thread::sleep(WATCH_INTERVAL);
+                waited += WATCH_INTERVAL;
+            }
+            job.exit_alike(status)
+        };
+        thread::Builder::new().name("watch".into()).spawn(watch).map(drop)
+    }
+
     /// Waits for the job's first process to end. That stays a zombie until [`Job::exit_alike`], so its last counts can
     /// be read, and its pid is given to no other process.
     pub fn wait(&self) -> io::Result<ExitStatus> {

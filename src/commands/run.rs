@@ -5,16 +5,15 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
-use std::thread;
 
 use anyhow::Context;
 use crossbeam::channel::bounded;
-use whyslow_instrument::{HeldJob, Job, Target};
+use whyslow_instrument::{HeldJob, Target};
 use whyslow_store::Ending;
 
 use crate::console;
 use crate::options::SearchOptions;
-use crate::search::{Halt, Plan, Search};
+use crate::search::{Halt, Plan};
 
 pub(crate) const NOT_STARTED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
@@ -44,23 +43,13 @@ pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result
             return Ok(explain_failed_exec(&command[0], &error));
         }
     };
-    let halt = follow_to_the_end(&job, &mut search);
+    let (running, ended) = bounded(0);
+    let watching = job.watch(move || drop(running));
+    let halt = search.follow(&ended);
     let status = job.wait().context("cannot learn how the job ended")?;
-    search.conclude(halt == Halt::AsAsked, ending(status));
+    search.conclude(watching.is_ok() && halt == Halt::AsAsked, ending(status));
     console::flush();
     job.exit_alike(status)
-}
-
-fn follow_to_the_end(job: &Job, search: &mut Search) -> Halt {
-    let (running, ended) = bounded(0);
-    thread::scope(|scope| {
-        let waiter = thread::Builder::new().name("job".into()).spawn_scoped(scope, move || {
-            let _ = job.wait();
-            drop(running);
-        });
-        let halt = search.follow(&ended);
-        if waiter.is_ok() { halt } else { Halt::Failed }
-    })
 }
 
 fn ending(status: ExitStatus) -> Option<Ending> {

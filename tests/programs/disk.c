@@ -9,5 +9,7 @@ NAMED void commit_record(int journal) {
 int main(void) {
   int journal = creat("journal.log", 0644);
   FOR_SECONDS(CLOCK_MONOTONIC, 2.5) commit_record(journal);
-  printf("%f\n", 1 - seconds_on(CLOCK_THREAD_CPUTIME_ID) / 2.5);
+  double running_ns, queueing_ns;
+  CHECK(fscanf(fopen("/proc/self/schedstat", "r"), "%lf %lf", &running_ns, &queueing_ns) == 2);
+  printf("%f\n", 1 - (running_ns + queueing_ns) / 2.5e9);
 }

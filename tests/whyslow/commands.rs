@@ -8,8 +8,10 @@ fn the_demo_finds_its_mistakes_and_the_run_file_gives_the_same_report() {
     let sandbox = Sandbox::alone(&[]);
     let demo = sandbox.check("whyslow demo -o run --json live.json");
     let live = sandbox.json("live.json");
-    assert!(has_finding(&live, "cpu", &[("/focus/function", "audit_entry")]), "{live:#}");
-    assert!(has_finding(&live, "wait/sleep", &[("/focus/function", "await_confirmations")]), "{live:#}");
+    for (hypothesis, function) in [("cpu", "audit_entry"), ("wait/lock", "post_entry"), ("wait/sleep", "await_confirm")]
+    {
+        assert!(has_finding(&live, hypothesis, &[("/focus/function", function)]), "no {hypothesis}: {}", demo.stderr);
+    }
     assert!(!demo.stderr.contains('\x1b'), "colour, though this is no terminal");
 
     sandbox.check("echo old >saved.json; whyslow report run --format json -o saved.json");

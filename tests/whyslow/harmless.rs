@@ -1,9 +1,11 @@
 //! The job starts, runs and ends as it would alone, whatever happens to whyslow.
 
+use std::os::unix::process::ExitStatusExt;
+
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, has_ended, helper_and_job, is_stopped, wait_until};
+use crate::sandbox::{Sandbox, has_ended, helper_and_job, is_stopped, status_of, wait_until};
 
 /// Runs the line twice, with `WATCH` standing for nothing and then for whyslow.
 #[track_caller]
@@ -26,7 +28,6 @@ fn exit_statuses_are_the_jobs() {
 
 #[test]
 fn whyslow_dies_by_the_jobs_signal_and_leaves_no_core() {
-    use std::os::unix::process::ExitStatusExt;
     let sandbox = Sandbox::new(&[]);
     for signal in [Signal::SIGTERM, Signal::SIGKILL, Signal::SIGPIPE, Signal::SIGSEGV] {
         let job = format!("sh -c 'ulimit -c 0; kill -{} $$'", signal as i32);
@@ -61,7 +62,7 @@ fn environment_limits_and_group_are_inherited() {
     check_unchanged("ulimit -Sn 200; WATCH cat /proc/self/limits");
     check_unchanged("umask 27; WATCH grep -E '^(Umask|Cpus_allowed|NoNewPrivs|TracerPid)' /proc/self/status");
     check_unchanged("cmp <(cut -d' ' -f5-7 /proc/self/stat) <(WATCH cut -d' ' -f5-7 /proc/self/stat); echo $?");
-    check_unchanged("WATCH printf '%q\\n' '' $'\\xff' --quiet");
+    check_unchanged("WATCH printf '[%s]' '' $'\\xff' --quiet");
 }
 
 #[test]
@@ -128,6 +129,26 @@ fn killing_the_helper_loses_neither_the_job_nor_its_status() {
     wait_until("the helper ends", || has_ended(helper));
     sandbox.touch("stop");
     assert_eq!(whyslow.finish().status.code(), Some(7));
+}
+
+#[test]
+fn a_crash_of_whyslow_changes_neither_the_job_nor_its_status() {
+    let sandbox = Sandbox::new(&["sleeper"]);
+    let mut whyslow = sandbox.start("whyslow run -- sh -c './sleeper stop; exit 7'");
+    let catches_sigill = |mask: u64| mask & (1 << (Signal::SIGILL as i32 - 1)) != 0;
+    wait_until("the job is watched", || {
+        u64::from_str_radix(&status_of(whyslow.pid(), "SigCgt"), 16).is_ok_and(catches_sigill)
+    });
+    whyslow.signal(Signal::SIGILL);
+    wait_until("the crash is reported", || whyslow.stderr().contains("has crashed"));
+    sandbox.touch("stop");
+    assert_eq!(whyslow.finish().status.code(), Some(7));
+}
+
+#[test]
+fn the_helper_cannot_be_mistaken_for_the_job() {
+    let outcome = Sandbox::new(&[]).check("whyslow run -- sh -c 'cat /proc/$PPID/cmdline'");
+    assert_eq!(outcome.stdout.trim_end_matches('\0'), "whyslow-helper");
 }
 
 #[test]

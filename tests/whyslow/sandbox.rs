@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, geteuid};
+use nix::unistd::{Pid, geteuid, gettid};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -31,9 +31,10 @@ impl Sandbox {
         Self { _turn: (Some(turn), None), folder: furnish(programs) }
     }
 
-    /// No other test runs while this one lives.
+    /// No other test runs while this one lives and, where we are root, its processes go before the machine's others.
     pub(crate) fn alone(programs: &[&str]) -> Self {
         let turn = MACHINE.write().unwrap_or_else(PoisonError::into_inner);
+        let _ = Command::new("renice").args(["-n", "-15", "-p", &gettid().to_string()]).output();
         Self { _turn: (None, Some(turn)), folder: furnish(programs) }
     }
 

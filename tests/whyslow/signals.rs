@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 
 use nix::fcntl::OFlag;
@@ -24,9 +25,8 @@ impl Listener {
         let sandbox = Sandbox::new(&["signals"]);
         let terminal = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
         grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
-        let mut options = File::options();
-        std::os::unix::fs::OpenOptionsExt::custom_flags(options.read(true).write(true), OFlag::O_NOCTTY.bits());
-        let input = options.open(ptsname_r(&terminal).unwrap()).unwrap();
+        let name = ptsname_r(&terminal).unwrap();
+        let input = File::options().read(true).custom_flags(OFlag::O_NOCTTY.bits()).open(name).unwrap();
         let line = format!("setsid --ctty whyslow run --json report.json -- ./signals {job_arguments}");
         let whyslow = Process::spawn(sandbox.command(&line).stdin(input));
         sandbox.await_file("started");

@@ -46,8 +46,8 @@ fn no_exec_hangs_and_no_exit_status_is_taken() {
 #[test]
 fn never_stop_makes_no_ptrace_call() {
     let sandbox = Sandbox::new(&["hot", "refuse"]);
-    // The job says whether its parent is still the helper, which the filter kills at its first ptrace call.
-    let job = "sh -c './hot >/dev/null; grep State /proc/$PPID/status'";
+    // The job says whether the helper is alive. The filter kills it at its first ptrace call.
+    let job = "sh -c './hot >/dev/null; grep -s State /proc/$PPID/status; true'";
     let helper_lives = |option| {
         let outcome = sandbox.check(&format!("./refuse perf ./refuse ptrace whyslow run {option} -- {job}"));
         outcome.stdout.contains("sleeping")

@@ -6,11 +6,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use nix::sys::prctl;
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
 
-use super::{receive_number, send_number};
+use super::{receive_number, send_number, title};
 use crate::sys::{process, signals};
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -24,7 +23,7 @@ impl Witness {
         ours.set_read_timeout(Some(PATIENCE))?;
         let pid = process::fork(move || {
             let _ = SigSet::all().thread_block();
-            let _ = prctl::set_name(c"whyslow-witness");
+            title::set(c"whyslow-witness");
             process::close_all_but(&[theirs.as_raw_fd()]);
             while let Ok(signal) = receive_number(&mut theirs) {
                 let _ = send_number(&mut theirs, if signals::take_pending(signal) { signal } else { 0 });

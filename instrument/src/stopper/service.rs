@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, RwLock};
 use std::thread;
 
-use nix::sys::prctl;
 use nix::sys::signal::SigSet;
 use nix::unistd::{chdir, setsid};
 
 use super::{Channel, step};
+use crate::launch::title;
 use crate::sys::process;
 
 const MOST_THREADS: usize = 32;
@@ -25,7 +25,7 @@ static STEPS: RwLock<()> = RwLock::new(());
 pub(crate) fn become_helper(kept: &[RawFd]) {
     let _ = SigSet::all().thread_block();
     let _ = setsid();
-    let _ = prctl::set_name(c"whyslow-helper");
+    title::set(c"whyslow-helper");
     let _ = chdir("/");
     process::close_all_but(kept);
 }

@@ -16,12 +16,16 @@ fn read(tid: Pid, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
 }
 
+/// A field after the name, numbered as in proc_pid_stat(5).
+pub(crate) fn stat_field(stat: &str, number: usize) -> Option<&str> {
+    stat.rsplit_once(") ")?.1.split(' ').nth(number.checked_sub(3)?)
+}
+
 /// A blocked thread would have its call interrupted, and a set-uid program that is exec'd while traced runs without
 /// its privileges.
 pub(super) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
     let stat = read(tid, "stat")?;
-    let after_name: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let field = |number_in_manual: usize| after_name.get(number_in_manual - 3).copied();
+    let field = |number| stat_field(&stat, number);
     let (state, flags, exit_signal) = (field(3)?, field(9)?.parse::<u32>().ok()?, field(38)?);
     let has = |flag: i32| flags & flag.cast_unsigned() != 0;
     let is_forked_process = has(libc::PF_FORKNOEXEC) && exit_signal != "-1";
