@@ -123,7 +123,7 @@ impl Costs {
         samples: u32,
     ) -> Duration {
         let standing: f64 = open.iter().map(|&measurement| self.standing(measurement, activity)).sum();
-        // The clock also interrupts the kernel, though those samples are dropped.
+
         clock::seconds(standing * length.as_secs_f64() + f64::from(samples) * SAMPLE)
     }
 

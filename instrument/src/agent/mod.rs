@@ -20,7 +20,7 @@ mod waits;
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -82,7 +82,7 @@ pub struct Agent {
     sampling: thread::Thread,
     batches: Receiver<Batch>,
     /// The next request is the one that a launched job is waiting for.
-    is_job_waiting: std::sync::atomic::AtomicBool,
+    is_job_waiting: AtomicBool,
 }
 
 impl Agent {

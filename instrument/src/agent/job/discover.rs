@@ -136,7 +136,8 @@ impl Job {
         if count == 0 || (known > 0 && count == known as u64 + u64::from(!self.tasks.contains_key(&pid))) {
             return Vec::new();
         }
-        let mut tids: Vec<_> = proc::numbered_entries(&folder).filter(|tid| !self.tasks.contains_key(tid)).collect();
+        let mut tids: Vec<_> =
+            proc::numbered_entries(&folder).filter(|&tid| self.thread_of(pid, tid).is_none()).collect();
         tids.retain(|&tid| {
             let stat = proc::stat(pid, tid).filter(|stat| !stat.exiting);
             stat.and_then(|stat| self.adopt_task(pid, tid, &stat)).is_some()

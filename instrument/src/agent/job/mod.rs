@@ -2,6 +2,7 @@
 
 mod code;
 mod discover;
+mod dormancy;
 mod ledger;
 mod records;
 mod settle;
@@ -16,6 +17,7 @@ use whyslow_symbols::{Registers, Trace};
 pub(super) use code::MOST_STACK_BYTES;
 use code::{Code, Tracer};
 use discover::Discovery;
+use dormancy::Dormitory;
 pub(super) use task::Task;
 
 use super::perf::Source;
@@ -34,19 +36,18 @@ pub(super) struct Process {
     pub parent: Option<ProcessId>,
     pub name: String,
     pub code: Code,
-    /// How many of its threads are in [`Job::tasks`].
+    /// How many of its threads are alive.
     pub threads: usize,
     /// As in its `stat`; absent until that has been read since the last exec.
     image: Option<(u64, u64)>,
-    /// Its processor time, less that of its threads as last read. It grows when a dormant thread runs.
-    unexplained: Option<f64>,
+    dormitory: Dormitory,
 }
 
 pub(super) struct Job {
     pub root: ProcessId,
     /// By pid.
     pub processes: FxHashMap<u32, Process>,
-    /// The live ones, by tid.
+    /// By tid, those that are alive and not dormant.
     pub tasks: FxHashMap<u32, Task>,
     pub tracer: Tracer,
     pub lost_samples: u64,
@@ -91,13 +92,18 @@ impl Job {
         self.batch_start
     }
 
+    /// Every later thread has a larger id.
+    pub(super) fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
     pub(super) fn is_held(&self) -> bool {
         self.held.is_some()
     }
 
     /// The tasks that moments look at.
     pub(super) fn awake_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.tasks.values().filter(|task| !task.is_dormant && self.held != Some(task.thread.tid))
+        self.tasks.values().filter(|task| self.held != Some(task.thread.tid))
     }
 
     /// The live children of a process.
@@ -134,10 +140,12 @@ impl Job {
         self.last_id += 1;
         let parent = self.processes.get(&parent_pid).map(|parent| parent.id);
         let id = ProcessId(self.last_id);
-        self.processes.insert(pid, Process { id, parent, name, code, threads: 0, image: None, unexplained: None });
+        self.processes
+            .insert(pid, Process { id, parent, name, code, threads: 0, image: None, dormitory: Dormitory::default() });
     }
 
     fn add_task(&mut self, pid: u32, tid: u32, name: String, started: Duration) -> Option<&mut Task> {
+        self.rouse(pid, tid, started);
         self.end_task(tid, started);
         let process = self.processes.get_mut(&pid).filter(|_| self.tasks.len() + self.ended.len() < MOST_TASKS)?;
         process.threads += 1;
@@ -153,8 +161,9 @@ impl Job {
         let Some(task) = self.tasks.remove(&tid) else { return };
         if let Some(process) = self.processes.get_mut(&task.thread.pid) {
             process.threads = process.threads.saturating_sub(1);
+            process.dormitory.is_suspect |= task.thread.is_main();
         }
-        if self.held != Some(tid) && !task.is_dormant {
+        if self.held != Some(tid) {
             self.ended.push((task, at));
         }
     }
@@ -163,6 +172,9 @@ impl Job {
         let tids: Vec<_> =
             self.tasks.values().filter(|task| task.thread.pid == pid).map(|task| task.thread.tid).collect();
         tids.into_iter().for_each(|tid| self.end_task(tid, at));
+        if let Some(process) = self.processes.get_mut(&pid) {
+            (process.dormitory, process.threads) = Default::default();
+        }
     }
 
     /// Ends the threads of a process, and starts the one that runs its new program.

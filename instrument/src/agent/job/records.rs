@@ -20,6 +20,7 @@ impl Job {
         registers: Registers,
         stack: &[u8],
     ) {
+        self.rouse(pid, tid, self.batch_start);
         if !self.tasks.contains_key(&tid) {
             self.adopt_process(pid);
         }
@@ -39,6 +40,7 @@ impl Job {
         let is_news = |job: &Self, tid| job.tasks.get(&tid).is_none_or(|task| task.found_at + ECHO < at);
         match record {
             Record::Fork { pid, tid, parent_pid, parent_tid } => {
+                self.rouse(parent_pid, parent_tid, at);
                 let parent = self.tasks.get(&parent_tid);
                 let (name, coverage) = parent.map(|task| (task.thread.name.clone(), task.coverage)).unwrap_or_default();
                 if is_news(self, tid) {
@@ -51,7 +53,7 @@ impl Job {
             Record::Exec { pid, name } if is_news(self, pid) || self.is_renamed(pid, &name) => {
                 self.exec(pid, name.into_owned(), at, Code::empty(at));
             }
-            Record::Exit { tid } => self.exit(tid, at),
+            Record::Exit { pid, tid } => self.exit(pid, tid, at),
             Record::Map { pid, mapping } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.code.add(mapping);
@@ -68,7 +70,8 @@ impl Job {
         self.expect_unrecorded_tasks();
     }
 
-    fn exit(&mut self, tid: u32, at: Duration) {
+    fn exit(&mut self, pid: u32, tid: u32, at: Duration) {
+        self.rouse(pid, tid, at);
         if let Some(task) = self.tasks.get_mut(&tid) {
             task.has_exited = true;
         }

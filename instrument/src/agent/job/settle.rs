@@ -3,19 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::unistd::Pid;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use whyslow_metrics::{Counts, ProcessId, ThreadId};
 
 use super::ledger::{Glimpses, Remainder};
-use super::{Job, LARGE_JOB, Task};
+use super::{Job, Task};
 use crate::agent::clock;
 use crate::agent::perf::Source;
 use crate::agent::raw::{Notices, RawThread, SampleKind};
 
 /// A thread that ran for less has only its cheapest counters read.
 const NOTABLE_RUN: Duration = Duration::from_micros(500);
-const DORMANT_LOOKS_A_SECOND: f64 = 50.0;
 
 impl Job {
     /// Ends the batch, and returns the threads that lived in it with the number of dormant ones.
@@ -27,17 +25,11 @@ impl Job {
         notices: &mut Notices,
     ) -> (Vec<RawThread>, u32) {
         let mut reports = Vec::new();
-        let awake = self.tasks.iter().filter(|(_, task)| !task.is_dormant);
-        for tid in awake.map(|(&tid, _)| tid).collect::<Vec<_>>() {
+        for tid in self.tasks.keys().copied().collect::<Vec<_>>() {
             reports.extend(self.settle_task(tid, end, notices));
         }
-        let dormant = self.tasks.values().filter(|task| task.is_dormant).count() as u32;
-        if dormant > 0 {
-            self.wake_dormant(end);
-        }
-        if self.tasks.len() > LARGE_JOB {
-            self.put_idle_to_rest(end, awaited);
-        }
+        let dormant = self.dormant_threads() as u32;
+        self.review_dormancy(end, awaited);
         self.forget_empty_processes();
         reports.extend(self.ended.drain(..).map(|(task, at)| last_report(task, at.min(end), self.root)));
         (self.batch_start, self.samples_held) = (end, 0);
@@ -104,62 +96,6 @@ impl Job {
         let at = if task.coverage.has(Source::SideBand) { now } else { (task.last_alive.min(now) + now) / 2 };
         self.end_task(tid, at);
         None
-    }
-
-    fn put_idle_to_rest(&mut self, now: Duration, awaited: &FxHashSet<ThreadId>) {
-        let patience = Duration::from_secs(1).mul_f64(LARGE_JOB as f64 / self.tasks.len() as f64);
-        for task in self.tasks.values_mut().filter(|task| !task.is_dormant) {
-            let is_needed = task.thread.is_main() || awaited.contains(&task.thread.id) || task.was_stopped();
-            if !is_needed && task.last_active + patience < now {
-                task.fall_dormant();
-            }
-        }
-    }
-
-    /// Looks at a few dormant threads, and at all of a process whose own clock shows that one of them has run.
-    fn wake_dormant(&mut self, now: Duration) {
-        let mut totals = FxHashMap::<u32, (Duration, usize)>::default();
-        for task in self.tasks.values() {
-            let (run, dormant) = totals.entry(task.thread.pid).or_default();
-            *run += task.ledger.counters.sched.run;
-            *dormant += usize::from(task.is_dormant);
-        }
-        let looks = DORMANT_LOOKS_A_SECOND * now.saturating_sub(self.batch_start).as_secs_f64();
-        let chance = looks / totals.values().map(|&(_, dormant)| dormant).sum::<usize>() as f64;
-        totals.retain(|&pid, &mut (run, dormant)| dormant > 0 && self.has_unexplained_time(pid, run, dormant));
-        let mut gone = Vec::new();
-        for (&tid, task) in self.tasks.iter_mut().filter(|(_, task)| task.is_dormant) {
-            if task.last_active > task.accounted_until
-                || totals.contains_key(&task.thread.pid)
-                || fastrand::f64() < chance
-            {
-                match task.sched_stat() {
-                    Some(sched) if sched == task.ledger.counters.sched => task.fall_dormant(),
-                    Some(_) => {
-                        (task.is_dormant, task.has_backlog, task.accounted_until) = (false, true, now);
-                        task.note_activity(now);
-                    }
-                    None => gone.push(tid),
-                }
-            }
-        }
-        gone.into_iter().for_each(|tid| self.end_task(tid, now));
-    }
-
-    fn has_unexplained_time(&mut self, pid: u32, explained: Duration, dormant: usize) -> bool {
-        let clock = nix::time::clock_getcpuclockid(Pid::from_raw(pid as i32));
-        let (Ok(total), Some(process)) = (clock.and_then(|clock| clock.now()), self.processes.get_mut(&pid)) else {
-            return true;
-        };
-        let unexplained = Duration::from(total).as_secs_f64() - explained.as_secs_f64();
-        let base = process.unexplained.get_or_insert(unexplained);
-        // Looking at them all must cost little beside the time that it explains.
-        let is_worth_a_look = unexplained - *base > (2 * clock::TICK).as_secs_f64() + dormant as f64 * 50e-6;
-        *base = if is_worth_a_look { unexplained } else { base.min(unexplained) };
-        if is_worth_a_look {
-            process.unexplained = None;
-        }
-        is_worth_a_look
     }
 
     fn forget_empty_processes(&mut self) {

@@ -37,8 +37,6 @@ pub(crate) struct Task {
     pub last_stat: Option<(u8, u64)>,
     /// The next reading includes time from before `accounted_until`.
     pub has_backlog: bool,
-    /// Left out of batches and moments until it runs again.
-    pub is_dormant: bool,
     /// This user may not look into it.
     pub is_hidden: bool,
     /// It ended by exiting, so whatever counters its tid still has are its own.
@@ -61,7 +59,7 @@ impl Task {
             last_active: started,
             last_stat: None,
             has_backlog: false,
-            is_dormant: false,
+
             is_hidden: false,
             has_exited: false,
             files: Files::default(),
@@ -86,8 +84,7 @@ impl Task {
         self.last_alive = self.last_alive.max(at);
     }
 
-    pub(super) fn fall_dormant(&mut self) {
-        self.is_dormant = true;
+    pub(super) fn close_files(&mut self) {
         self.files = Files::default();
     }
 
@@ -128,6 +125,15 @@ impl Task {
     /// `None` inside if the thread is running or ready to.
     pub(crate) fn blockage(&mut self) -> io::Result<Option<Blockage>> {
         Ok(Blockage::parse(self.read("syscall", |files| &mut files.syscall, &mut [0; 256])?))
+    }
+
+    /// A thread is on a processor if it has arrived on one more often than it has left.
+    pub(crate) fn is_on_processor(&mut self, sched: SchedStat) -> bool {
+        let buffer = &mut [0; 4096];
+        let status = self.read("status", |files| &mut files.status, buffer).unwrap_or_default();
+        let departures =
+            ["voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"].map(|key| proc::field(status, key));
+        departures.into_iter().sum::<Option<u64>>().is_some_and(|departures| sched.switches > departures)
     }
 
     /// The counters. Those that cost most to read wait until the thread has run long enough for them to matter.

@@ -28,6 +28,8 @@ const SMALL_JOB: usize = 16;
 struct EventSet {
     settings: Settings,
     events: FxHashMap<u64, (Counter, Permit)>,
+    /// Since `take_count`.
+    samples: u32,
 }
 
 pub(super) struct Perf {
@@ -57,6 +59,10 @@ impl Perf {
         self.sets.get(&source).map(|set| set.settings)
     }
 
+    pub(super) fn take_count(&mut self, source: Source) -> u32 {
+        self.sets.get_mut(&source).map_or(0, |set| std::mem::take(&mut set.samples))
+    }
+
     pub(super) fn covers_processors(&self, cpus: &[usize]) -> bool {
         cpus.iter().all(|cpu| self.rings.0.iter().any(|rings| rings.cpu == *cpu))
     }
@@ -72,7 +78,8 @@ impl Perf {
         if closed || settings.is_some() {
             job.tasks.values_mut().for_each(|task| task.coverage.set(source, false));
         }
-        self.sets.extend(settings.map(|settings| (source, EventSet { settings, events: FxHashMap::default() })));
+        self.sets
+            .extend(settings.map(|settings| (source, EventSet { settings, events: FxHashMap::default(), samples: 0 })));
     }
 
     /// Opens events on the tasks that lack them, busiest first.
@@ -125,7 +132,8 @@ impl Perf {
         let fullest = self.rings.drain(|time, record, side_band| match record {
             Record::Sample { pid, tid, event, registers, stack } => {
                 samples += 1;
-                if let Some(set) = self.sets.values().find(|set| set.events.contains_key(&event)) {
+                if let Some(set) = self.sets.values_mut().find(|set| set.events.contains_key(&event)) {
+                    set.samples += 1;
                     job.add_perf_sample((pid, tid), time, set.settings, registers, stack);
                 }
             }

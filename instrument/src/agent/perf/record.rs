@@ -13,7 +13,7 @@ use crate::agent::proc::{Mapping, bytes_at, u32_at, u64_at};
 pub(crate) enum Record<'a> {
     Sample { pid: u32, tid: u32, event: u64, registers: Registers, stack: &'a [u8] },
     Fork { pid: u32, tid: u32, parent_pid: u32, parent_tid: u32 },
-    Exit { tid: u32 },
+    Exit { pid: u32, tid: u32 },
     Exec { pid: u32, name: Cow<'a, str> },
     Map { pid: u32, mapping: Mapping },
     Lost { count: u64 },
@@ -53,7 +53,7 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
         abi::PERF_RECORD_FORK => {
             Record::Fork { pid: short(8)?, parent_pid: short(12)?, tid: short(16)?, parent_tid: short(20)? }
         }
-        abi::PERF_RECORD_EXIT => Record::Exit { tid: short(16)? },
+        abi::PERF_RECORD_EXIT => Record::Exit { pid: short(8)?, tid: short(16)? },
         abi::PERF_RECORD_COMM if flags & abi::PERF_RECORD_MISC_COMM_EXEC != 0 => {
             Record::Exec { pid: short(8)?, name: String::from_utf8_lossy(text(16)?) }
         }

@@ -16,11 +16,16 @@ use crate::agent::raw::{Notices, RawThread, SampleKind};
 const REDRAW: Duration = Duration::from_secs(3);
 /// With more births a second than this, many tasks live for only a few periods.
 const CHURN: f64 = 10.0;
+/// This many samples too many make a flood.
+const FLOOD: f64 = 16.0;
 
 /// The period that was wanted when a source's events were opened, before it was randomised.
 struct Opening {
     period: f64,
     at: Duration,
+    /// How many samples it has given beyond a generous multiple of its rate.
+    excess: f64,
+    rate: f64,
 }
 
 pub(super) struct Samplers {
@@ -34,12 +39,22 @@ pub(super) struct Samplers {
     /// For each second that a thread runs.
     miss_rate: f64,
     retry_at: Duration,
+    drained_at: Duration,
 }
 
 impl Samplers {
     pub(super) fn new(descriptors: Allowance) -> Self {
         let (openings, cpus) = Default::default();
-        Self { perf: None, openings, descriptors, cpus, samples: 0, miss_rate: 1e6, retry_at: Duration::ZERO }
+        Self {
+            perf: None,
+            openings,
+            descriptors,
+            cpus,
+            samples: 0,
+            miss_rate: 1e6,
+            retry_at: Duration::ZERO,
+            drained_at: Duration::ZERO,
+        }
     }
 
     /// Whether the kernel is announcing forks and mappings.
@@ -52,9 +67,24 @@ impl Samplers {
         open.map(|(_, measurement)| measurement).collect()
     }
 
-    pub(super) fn drain(&mut self, job: &mut Job) -> u32 {
-        let samples = self.perf.as_mut().map_or(0, |perf| perf.drain(job));
+    pub(super) fn drain(&mut self, job: &mut Job, notices: &mut Notices) -> u32 {
+        let Some(perf) = &mut self.perf else { return 0 };
+        let (samples, now) = (perf.drain(job), clock::now());
         self.samples += samples;
+        // Faults and misses come in bursts, which would slow the job if their periods waited for the batch to end.
+        for (&source, opening) in self.openings.range_mut(Source::Faults..) {
+            let elapsed = now.saturating_sub(self.drained_at.max(opening.at)).as_secs_f64();
+            let allowed = 3.0 * opening.rate * self.cpus.len() as f64 * elapsed;
+            opening.excess = (opening.excess + f64::from(perf.take_count(source)) - allowed).max(0.0);
+            if opening.excess > FLOOD
+                && let Some(settings) = perf.settings(source)
+            {
+                (opening.period, opening.excess) = (opening.period * 8.0, 0.0);
+                perf.replace(source, Some(Settings { period: opening.period as u64 | 1, ..settings }), job);
+                perf.cover(job, notices);
+            }
+        }
+        self.drained_at = now;
         samples
     }
 
@@ -116,7 +146,7 @@ impl Samplers {
             };
             // A burst of faults or misses must not become a burst of samples, so their periods have a floor.
             let (period, tolerance) = match source {
-                Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(16.0), 2.0),
+                Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(48.0), 2.0),
                 Source::Misses => ((self.miss_rate / rate).max(1000.0), 2.0),
                 Source::Clock | Source::SideBand => (1e9 / rate, 1.25),
             };
@@ -130,7 +160,7 @@ impl Samplers {
                 let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
                 // Loops over pages and arrays have even lengths.
                 perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes }), job);
-                self.openings.insert(source, Opening { period, at: now });
+                self.openings.insert(source, Opening { period, at: now, excess: 0.0, rate: *rate });
             }
         }
         perf.cover(job, notices);

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::agent::clock;
 use crate::agent::job::Job;
+use crate::agent::proc::SchedStat;
 use crate::agent::raw::{Notices, SampleKind};
 use crate::{StopError, Stopper};
 
@@ -17,8 +18,10 @@ pub(crate) struct Stops {
     stopper: Option<Stopper>,
     is_in_use: bool,
     refusals: u32,
-    /// How long each runnable thread had run at the last instant, in a job with more of them than processors.
-    run_times: FxHashMap<u32, Duration>,
+    /// The counters of each runnable thread at the last instant, in a job with more of them than processors.
+    readings: FxHashMap<u32, SchedStat>,
+    /// Recent samples, and the seconds of running that they were taken in.
+    harvest: (f64, f64),
     helper_time: Duration,
     /// In the helper and the job, since `take_cost`.
     cost: Duration,
@@ -31,7 +34,8 @@ impl Stops {
             helper_time: stopper.as_ref().map(Stopper::cpu_time).unwrap_or_default(),
             stopper,
             refusals: 0,
-            run_times: FxHashMap::default(),
+            harvest: (0.0, 0.0),
+            readings: FxHashMap::default(),
             cost: Duration::ZERO,
         }
     }
@@ -42,6 +46,13 @@ impl Stops {
 
     pub(super) fn is_working(&self) -> bool {
         self.is_in_use && self.refusals < MOST_REFUSALS
+    }
+
+    /// The rate that stops really reach, given how long the job ran in the batch. On a crowded machine it is low.
+    pub(super) fn achieved_rate(&mut self, requested: f64, run: f64) -> f64 {
+        let (samples, run) = (self.harvest.0, self.harvest.1 + run);
+        self.harvest = (samples * 0.8, run * 0.8);
+        ((samples + 1.0) / run).min(requested)
     }
 
     pub(super) fn take_cost(&mut self) -> Duration {
@@ -78,6 +89,7 @@ impl Stops {
             match stopper.sample(tid, job.tracer.stack_bytes) {
                 Ok(Some(stop)) => {
                     self.refusals = 0;
+                    self.harvest.0 += 1.0;
                     self.cost += stop.stopped_for.min(Duration::from_micros(100));
                     let kind = if stop.system_call.is_some() { SampleKind::Kernel } else { SampleKind::User };
                     job.add_sample(tid, clock::now(), (kind, period.as_nanos() as u64), stop.registers, &stop.stack);
@@ -97,8 +109,16 @@ impl Stops {
 
     /// A stop of a thread that is queueing lands only when its turn comes, which holds up everything else.
     fn keep_those_on_a_processor(&mut self, job: &mut Job, running: &mut Vec<u32>) {
-        let mut run_time = |tid: &u32| Some((*tid, job.tasks.get_mut(tid)?.sched_stat()?.run));
-        let earlier = std::mem::replace(&mut self.run_times, running.iter().filter_map(&mut run_time).collect());
-        running.retain(|tid| earlier.get(tid) != self.run_times.get(tid));
+        let mut read = |tid: &u32| Some((*tid, job.tasks.get_mut(tid)?.sched_stat()?));
+        let earlier = std::mem::replace(&mut self.readings, running.iter().filter_map(&mut read).collect());
+        running.retain(|tid| earlier.get(tid) != self.readings.get(tid));
+        let is_on_processor = |tid: &u32| {
+            job.tasks.get_mut(tid).zip(self.readings.get(tid)).is_some_and(|(task, sched)| task.is_on_processor(*sched))
+        };
+        // On a single processor none is, since this thread has it.
+        match running.iter().copied().find(is_on_processor) {
+            Some(tid) => *running = vec![tid],
+            None => running.truncate(usize::from(fastrand::u8(..4) == 0)),
+        }
     }
 }

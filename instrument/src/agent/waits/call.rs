@@ -134,7 +134,7 @@ pub(super) fn signal_wait(job: &Job, pid: u32) -> Cause {
 }
 
 fn futex_wait(job: &Job, (pid, tid): (u32, u32), address: u64, operation: i32, expected: u32) -> Cause {
-    let is_sibling = |other: u32| other != tid && job.tasks.get(&other).is_some_and(|task| task.thread.pid == pid);
+    let is_sibling = |other: u32| other != tid && job.thread_of(pid, other).is_some();
     let owner = address.wrapping_add(OWNER_OFFSET);
     let is_robust = expected & libc::FUTEX_WAITERS != 0 && is_sibling(expected & libc::FUTEX_TID_MASK);
     let (wait, awaiting) = match operation & libc::FUTEX_CMD_MASK {

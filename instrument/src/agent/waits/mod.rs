@@ -36,6 +36,8 @@ struct Latest {
     sched: Option<SchedStat>,
     episode: Arc<Episode>,
     awaiting: Awaiting,
+    /// When the cause was last worked out.
+    judged_at: Duration,
 }
 
 impl Watch {
@@ -124,7 +126,8 @@ impl Waits {
         job.tasks.get_mut(&tid)?.watch.time_seen_blocked += period;
         let task = job.tasks.get(&tid)?;
         let latest = task.watch.latest.as_ref()?;
-        Some(Seen::Waiting(latest.episode.clone(), awaited(job, (task.thread.pid, tid), &latest.awaiting)))
+        let (episode, awaiting, pid) = (latest.episode.clone(), latest.awaiting.clone(), task.thread.pid);
+        Some(Seen::Waiting(episode, awaited(job, (pid, tid), &awaiting)))
     }
 
     /// Brings the thread's latest wait up to date.
@@ -134,7 +137,7 @@ impl Waits {
         let is_as_before = task.watch.latest.as_ref().is_some_and(|latest| latest.blockage == blockage);
         if is_as_before && task.watch.check_assumptions(sched, at) {
             task.last_alive = at;
-            return Some(());
+            return self.reconsider(job, tid, at);
         }
         task.note_activity(at);
         if blockage.call.is_none() && task.stat()?.state != b'D' {
@@ -153,15 +156,48 @@ impl Waits {
         let Cause { wait, target, awaiting } = call::cause(job, (pid, tid), blockage.call, &mut self.descriptors);
         let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
         episode.confirm(at);
-        let latest = Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting };
+        let latest =
+            Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting, judged_at: at };
         job.tasks.get_mut(&tid)?.watch.latest = Some(latest);
+        Some(())
+    }
+
+    /// Works out a long wait's cause again each time its age doubles. Its peers may have come, gone or been hidden.
+    fn reconsider(&mut self, job: &mut Job, tid: u32, at: Duration) -> Option<()> {
+        let task = job.tasks.get(&tid)?;
+        let Latest { blockage, episode, judged_at, .. } = task.watch.latest.as_ref()?;
+        let pause =
+            judged_at.saturating_sub(episode.first_seen).clamp(Duration::from_millis(20), Duration::from_secs(2));
+        if at > *judged_at + pause {
+            let Cause { wait, target, awaiting } =
+                call::cause(job, (task.thread.pid, tid), blockage.call, &mut self.descriptors);
+            let episode = Episode {
+                trace: episode.trace.clone(),
+                wait,
+                target,
+                first_seen: episode.first_seen,
+                last_seen: Default::default(),
+            };
+            episode.confirm(at);
+            let latest = job.tasks.get_mut(&tid)?.watch.latest.as_mut()?;
+            (latest.episode, latest.awaiting, latest.judged_at) = (Arc::new(episode), awaiting, at);
+        }
         Some(())
     }
 }
 
-fn awaited(job: &Job, (pid, tid): (u32, u32), awaiting: &Awaiting) -> Awaited {
-    let sibling = |other| job.tasks.get(&other).filter(|task| other != tid && task.thread.pid == pid);
-    let thread_or_sibling = |other| sibling(other).map_or(Awaited::Sibling, |task| Awaited::Thread(task.thread.id));
+fn awaited(job: &mut Job, (pid, tid): (u32, u32), awaiting: &Awaiting) -> Awaited {
+    let other = match *awaiting {
+        Awaiting::Thread(other) => Some(other),
+        Awaiting::Owner { address } => call::tid_at(tid, address),
+        _ => None,
+    };
+    if let Some(other) = other.filter(|&other| other != tid) {
+        job.rouse_awaited(pid, other);
+        if let Some(task) = job.thread_of(pid, other) {
+            return Awaited::Thread(task.thread.id);
+        }
+    }
     let live = |pid: &u32| job.processes.get(pid).filter(|process| process.threads > 0).map(|process| process.id);
     let processes: Vec<_> = match awaiting {
         Awaiting::Outside => Vec::new(),
@@ -169,8 +205,7 @@ fn awaited(job: &Job, (pid, tid): (u32, u32), awaiting: &Awaiting) -> Awaited {
             return Awaited::Sibling;
         }
         Awaiting::Sibling => Vec::new(),
-        Awaiting::Thread(other) => return thread_or_sibling(*other),
-        Awaiting::Owner { address } => return thread_or_sibling(call::tid_at(tid, *address).unwrap_or(0)),
+        Awaiting::Thread(_) | Awaiting::Owner { .. } => return Awaited::Sibling,
         Awaiting::Children => {
             live(&pid).into_iter().flat_map(|id| job.children(id)).map(|child| child.id).take(MOST_AWAITED).collect()
         }

@@ -1,0 +1,100 @@
+//! Closing a batch.
+
+use nix::unistd::Pid;
+use whyslow_metrics::{Awaited, Batch, Measurement};
+
+use super::Sampling;
+use crate::agent::clock;
+use crate::agent::contention::Contention;
+use crate::agent::cost::Activity;
+use crate::agent::raw::{RawBatch, Seen};
+
+/// How many threads are asked which processors they may use.
+const MOST_AFFINITIES: usize = 128;
+
+impl Sampling {
+    pub(super) fn close_batch(&mut self) -> RawBatch {
+        self.job.discover();
+        let (start, end) = (self.job.batch_start(), clock::now());
+        let length = end.saturating_sub(start);
+        let sightings = self.moments.last().into_iter().flat_map(|moment| &moment.sightings);
+        let awaited = sightings
+            .filter_map(|(_, seen)| if let Seen::Waiting(_, Awaited::Thread(id)) = seen { Some(*id) } else { None });
+        let (mut threads, dormant_threads) = self.job.settle(end, &awaited.collect(), &mut self.notices);
+
+        self.lap();
+        let foreign_time = self.contention.as_mut().and_then(|contention| {
+            contention.mark_throttled(length, &mut threads);
+            contention.foreign_time(length, &threads)
+        });
+        if self.contention.is_some() {
+            let spent = self.lap();
+            self.costs.contention.observe(spent, 1);
+        }
+        self.read_affinity();
+        self.watch_contention();
+
+        let activity = Activity::of(&threads, std::mem::take(&mut self.job.births), length);
+        self.costs.observe(activity);
+        let samples = self.samplers.end_batch(&threads);
+        let open = self.samplers.open();
+        if let Some(problem) = self.job.tracer.unreadable.take() {
+            self.notices.tell("unreadable-code", || format!("Some code has no names: {problem}."));
+        }
+        let mut rates = self.rates.clone();
+        rates.retain(|measurement, _| match measurement {
+            Measurement::WaitStacks | Measurement::Contention => true,
+            _ => open.contains(measurement) || self.stops.is_working(),
+        });
+        if self.stops.is_in_use()
+            && let Some(rate) = rates.get_mut(&Measurement::CpuStacks)
+        {
+            *rate = self.stops.achieved_rate(*rate, activity.running * length.as_secs_f64());
+        }
+        let batch = Batch {
+            host: self.capabilities.host,
+            start: start.saturating_sub(self.origin),
+            end: end.saturating_sub(self.origin),
+            root: Some(self.job.root),
+            dormant_threads,
+            rates,
+            processors: self.cpus.len() as u32,
+            foreign_time,
+            cost: self.costs.inside_job(&open, activity, length, samples) + self.stops.take_cost(),
+            prices: self.prices(),
+            lost_samples: std::mem::take(&mut self.job.lost_samples),
+            limits: std::mem::take(&mut self.notices.fresh),
+            ..Batch::default()
+        };
+        self.sightings = 0;
+        RawBatch { batch, threads, moments: std::mem::take(&mut self.moments), origin: self.origin }
+    }
+
+    pub(super) fn watch_contention(&mut self) {
+        let is_wanted = self.rates.contains_key(&Measurement::Contention);
+        self.contention.take_if(|contention| !is_wanted || !contention.watches(&self.cpus));
+        if is_wanted && self.contention.is_none() {
+            let first = self.job.processes.iter().min_by_key(|(_, process)| process.id);
+            self.contention = first.map(|(&pid, _)| Contention::new(pid, &self.cpus));
+        }
+    }
+
+    /// The processors that any of the job's busy threads may use. Runtimes often bind each thread to its own.
+    pub(super) fn read_affinity(&mut self) {
+        let busy: Vec<_> = self
+            .job
+            .tasks
+            .values()
+            .filter(|task| task.is_busy() || self.cpus.is_empty())
+            .take(MOST_AFFINITIES)
+            .collect();
+        let sets =
+            busy.iter().filter_map(|task| nix::sched::sched_getaffinity(Pid::from_raw(task.thread.tid as i32)).ok());
+        let mut sets: Vec<_> = sets.collect();
+        sets.dedup();
+        let is_allowed = |&cpu: &usize| sets.iter().any(|set| set.is_set(cpu) == Ok(true));
+        if !sets.is_empty() {
+            self.cpus = (0..nix::sched::CpuSet::count()).filter(is_allowed).collect();
+        }
+    }
+}

@@ -1,0 +1,82 @@
+/* The job that the agent's tests measure. It starts when a byte arrives on its input, and runs until it is killed. */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noipa))
+#define FOREVER for (;;)
+
+pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER, queue_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t work_ready = PTHREAD_COND_INITIALIZER;
+static volatile long sink;
+
+static pthread_t spawn(void *(*body)(void *)) {
+  pthread_t thread;
+  if (pthread_create(&thread, 0, body, 0)) abort();
+  return thread;
+}
+
+KEEP void compute(long rounds) { while (rounds--) sink++; }
+KEEP void *spin(void *unused) { FOREVER compute(1000); }
+KEEP void *nap(void *unused) { FOREVER usleep(2000); }
+KEEP void *take_lock(void *unused) { FOREVER pthread_mutex_lock(&table_lock); }
+KEEP void *hold_lock(void *unused) { pthread_mutex_lock(&table_lock); spawn(take_lock); FOREVER sleep(100); }
+KEEP void *await_work(void *unused) { pthread_mutex_lock(&queue_lock); FOREVER pthread_cond_wait(&work_ready, &queue_lock); }
+KEEP void *await_child(void *unused) { FOREVER wait(0); }
+KEEP void *lock_file(void *unused) { FOREVER flock(open("shared.lock", O_CREAT | O_RDWR, 0600), LOCK_EX); }
+
+KEEP void *read_pipe(void *unused) {
+  int ends[2];
+  if (pipe(ends)) abort();
+  if (!fork()) FOREVER pause();
+  close(ends[1]);
+  spawn(await_child);
+  for (char byte;;) sink += read(ends[0], &byte, 1);
+}
+
+/* Connects to a listener of its own, and polls the connection beside a pair of sockets that only wakes it. */
+static void poll_connection(struct sockaddr *address, socklen_t size) {
+  int family = address->sa_family, listener = socket(family, SOCK_STREAM, 0), client = socket(family, SOCK_STREAM, 0), pair[2];
+  if (bind(listener, address, size) || listen(listener, 1) || getsockname(listener, address, &size)) abort();
+  if (connect(client, address, size) || socketpair(AF_UNIX, SOCK_STREAM, 0, pair)) abort();
+  FOREVER poll((struct pollfd[]){{pair[0], POLLIN}, {client, POLLIN}, {pair[1], POLLIN}}, 3, -1);
+}
+
+KEEP void *await_reply(void *unused) {
+  struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  poll_connection((struct sockaddr *)&address, sizeof address);
+  abort();
+}
+
+KEEP void *touch_pages(void *unused) {
+  enum { SIZE = 1 << 20 };
+  FOREVER {
+    volatile char *pages = mmap(0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int i = 0; i < SIZE; i += 4096) pages[i] = 1;
+    munmap((void *)pages, SIZE);
+  }
+}
+
+KEEP void *exec_again(void *unused) { execl("./renamed", "renamed", "spin", "now", NULL); abort(); }
+KEEP void *wake_late(void *unused) { char byte; sink += read(0, &byte, 1); return spin(0); }
+
+int main(int argc, char **argv) {
+  char byte, *mode = argv[1];
+  if (argc == 2 && read(0, &byte, 1) != 1) return 1;
+  if (!strcmp(mode, "spin")) spin(0);
+  if (!strcmp(mode, "faults")) touch_pages(0);
+  if (!strcmp(mode, "brief")) return compute(5000000), 0;
+  if (!strcmp(mode, "exec")) pthread_join(spawn(exec_again), 0);
+  if (!strcmp(mode, "children")) FOREVER { if (!fork()) execl("./renamed", "renamed", "brief", "now", NULL); wait(0); }
+  if (!strcmp(mode, "idle")) { for (int i = 0; i < 200; i++) spawn(await_work); spawn(wake_late); FOREVER pause(); }
+  spawn(nap), spawn(hold_lock), spawn(await_work), spawn(read_pipe), spawn(await_reply), spawn(lock_file);
+  return pthread_join(spawn(spin), 0);
+}
