@@ -8,22 +8,11 @@ use std::time::{Duration, Instant};
 
 const CLERKS: usize = 2;
 const OPENING_HOURS: Duration = Duration::from_secs(3);
-const SIGNATURE_ROUNDS: u64 = 150_000;
-const AUDIT_ROUNDS: u64 = 1_500_000;
+const BETWEEN_CUSTOMERS: Duration = Duration::from_micros(200);
+const AUDIT_ROUNDS: u64 = 12_000_000;
 const CONFIRMATIONS: usize = 20;
 
 static LEDGER: Mutex<Vec<u64>> = Mutex::new(Vec::new());
-
-/// A macro, so that the time is spent in the function that uses it.
-macro_rules! checksum {
-    ($amount:expr, $rounds:expr) => {{
-        let mut sum = $amount;
-        for round in 0..black_box($rounds) {
-            sum = (sum ^ round).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
-        }
-        sum
-    }};
-}
 
 pub(crate) fn main() -> ExitCode {
     let opened = Instant::now();
@@ -39,7 +28,8 @@ pub(crate) fn main() -> ExitCode {
 #[inline(never)]
 fn serve_customers(opened: Instant) {
     while opened.elapsed() < OPENING_HOURS {
-        post_entry(checksum!(u64::from(opened.elapsed().subsec_nanos()), SIGNATURE_ROUNDS));
+        post_entry(opened.elapsed().subsec_nanos().into());
+        thread::sleep(BETWEEN_CUSTOMERS);
     }
 }
 
@@ -53,7 +43,11 @@ fn post_entry(amount: u64) {
 
 #[inline(never)]
 fn audit_entry(amount: u64) -> u64 {
-    checksum!(amount, AUDIT_ROUNDS)
+    let mut checksum = amount;
+    for round in 0..black_box(AUDIT_ROUNDS) {
+        checksum = (checksum ^ round).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
+    }
+    checksum
 }
 
 /// The second: it sleeps for a fixed time, where it could be told.

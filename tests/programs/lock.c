@@ -1,17 +1,16 @@
-/* Two threads compute while holding the same lock. */
+/* Two threads compute while holding the same lock. The pause makes them take turns, even on one processor. */
 #include "common.h"
 
 pthread_mutex_t stock_lock = PTHREAD_MUTEX_INITIALIZER;
 
-NAMED void recount(void) { COMPUTE(0.004); }
-NAMED void take_order(void) { COMPUTE(0.0005); }
+NAMED void recount(void) { COMPUTE(0.02); }
 NAMED void reserve(void) {
   pthread_mutex_lock(&stock_lock);
   recount();
   CHECK(pthread_mutex_unlock(&stock_lock) == 0);
 }
 static void *sell(void *unused) {
-  for (int order = 0; order < 300; order++) { take_order(); reserve(); }
+  for (int order = 0; order < 65; order++) { reserve(); usleep(100); }
   return unused;
 }
 
