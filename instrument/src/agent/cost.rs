@@ -8,14 +8,14 @@ use whyslow_metrics::{Measurement, Price};
 use super::clock;
 use super::raw::RawThread;
 
-// In seconds, inside the job. They were measured in a virtual machine, where timers and interrupts cost most.
+// In seconds, inside the job. These are rough figures for a virtual machine, where timers and interrupts cost most.
 const SAMPLE: f64 = 10e-6;
-/// The clock event's timer is stopped and started at each context switch.
-const CLOCK_SWITCH: f64 = 0.8e-6;
+/// The clock event's timer is stopped and started at each context switch: 0.4 µs within the job, 2 µs or more to idle.
+const CLOCK_SWITCH: f64 = 1.3e-6;
 const OTHER_SWITCH: f64 = 0.15e-6;
 const COUNTED_FAULT: f64 = 0.03e-6;
 /// Copying one event into a new task, and freeing it.
-const INHERITED_EVENT: f64 = 1.5e-6;
+const INHERITED_EVENT: f64 = 3.5e-6;
 
 /// The recent mean cost of something, in seconds.
 #[derive(Clone, Copy)]

@@ -136,6 +136,10 @@ impl Job {
         if count == 0 || (known > 0 && count == known as u64 + u64::from(!self.tasks.contains_key(&pid))) {
             return Vec::new();
         }
+        // The new threads may belong to a new program.
+        if let Some(stat) = self.tasks.get_mut(&pid).and_then(Task::stat) {
+            self.notice_exec(pid, &stat);
+        }
         let mut tids: Vec<_> =
             proc::numbered_entries(&folder).filter(|&tid| self.thread_of(pid, tid).is_none()).collect();
         tids.retain(|&tid| {

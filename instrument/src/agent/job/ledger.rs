@@ -35,6 +35,8 @@ pub(crate) struct Ledger {
     pub counters: Counters,
     /// How long it ran between the last two readings.
     pub last_run: Duration,
+    /// The part of its last batch that it spent queueing for a processor.
+    pub queue_share: f64,
     // The counters lag, so one reading can show more than the time that has passed.
     run_owed: Duration,
     queue_owed: Duration,
@@ -69,6 +71,7 @@ impl Ledger {
         let runnable = self.queue_owed.min(life - run);
         self.run_owed = (self.run_owed - run).min(MOST_OWED);
         self.queue_owed = (self.queue_owed - runnable).min(MOST_OWED);
+        self.queue_share = runnable.as_secs_f64() / life.as_secs_f64().max(1e-9);
         let system_share = self.system_weight / (self.user_weight + self.system_weight).max(f64::MIN_POSITIVE);
         let system = run.mul_f64(system_share).min(run);
         let mut times = Times { user: run - system, system, runnable, ..Times::default() };
@@ -94,6 +97,8 @@ pub(crate) struct Glimpses {
     pub blocked: Duration,
     /// The most that it can have run since its last sample, or zero if nothing shows that it ran at all.
     pub unsampled: Duration,
+    /// What it queued if it went on as in its last batch.
+    pub runnable: Duration,
 }
 
 impl Glimpses {
@@ -107,7 +112,8 @@ impl Glimpses {
         // A new thread's first sample comes a whole period after its start, so counting alone falls short.
         let tail = if self.blocked.is_zero() { self.unsampled } else { Duration::ZERO };
         let (system, user, blocked) = (take(self.kernel), take(self.user + tail), take(self.blocked));
-        Times { user, system, blocked, unknown: left, ..Times::default() }
+        let runnable = take(self.runnable);
+        Times { user, system, blocked, runnable, unknown: left, ..Times::default() }
     }
 }
 
@@ -144,7 +150,7 @@ mod tests {
                 let sched = SchedStat { run, queued, switches: 0 };
                 ledger.enter(Counters { sched, user_ticks, system_ticks, ..Counters::default() });
                 prop_assert_eq!(total(ledger.divide(life, Remainder::Blocked)), life);
-                prop_assert_eq!(total(Glimpses { user: run, kernel: a, blocked: b, unsampled: queued }.divide(life)), life);
+                prop_assert_eq!(total(Glimpses { user: run, kernel: a, blocked: b, unsampled: queued, runnable: a }.divide(life)), life);
             }
         }
     }

@@ -135,6 +135,7 @@ fn last_report(mut task: Task, ended_at: Duration, root: ProcessId) -> RawThread
         user: time_in(SampleKind::User),
         kernel: time_in(SampleKind::Kernel),
         blocked: task.watch.time_seen_blocked,
+        runnable: if task.was_running() { life.mul_f64(task.ledger.queue_share) } else { Duration::ZERO },
         unsampled: period.map_or(if task.was_running() { clock::TICK } else { Duration::ZERO }, Duration::from_nanos),
     };
     let times = glimpses.divide(life);

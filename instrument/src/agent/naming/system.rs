@@ -41,7 +41,7 @@ fn calibrate() -> Duration {
 /// The most system time that one sleep explains. A disk's includes building and completing the request.
 fn allowance(wait: Wait) -> Duration {
     Duration::from_micros(match wait {
-        Wait::Disk => 100,
+        Wait::Disk => 50,
         Wait::Network => 20,
         Wait::Unknown => 0,
         _ => 10,

@@ -45,7 +45,8 @@ impl Stat {
         fields.iter_mut().zip(words(text.get(close + 1..)?)).for_each(|(field, word)| *field = word);
         // Fields are numbered as in proc(5), where the one after the name is the third.
         let at = |position: usize| number::<u64>(fields[position - 3]);
-        let stack = at(28)?;
+        // In the middle of an exec the new stack is in place before the code is.
+        let (code, stack) = (at(26)?, at(28)?);
         Some(Self {
             name: String::from_utf8_lossy(text.get(open + 1..close)?).into_owned(),
             state: *fields[0].first()?,
@@ -55,7 +56,7 @@ impl Stat {
             user_ticks: at(14)?,
             system_ticks: at(15)?,
             start_ticks: at(22)?,
-            image: (stack != 0).then_some((at(26)?, stack)),
+            image: (code != 0 && stack != 0).then_some((code, stack)),
         })
     }
 

@@ -3,7 +3,7 @@
 use whyslow_metrics::{ObjectKind, Wait};
 
 use super::call::{self, Awaiting, Cause};
-use super::holders::Holders;
+use super::holders::{self, Holders};
 use super::sockets::Sockets;
 use crate::agent::job::Job;
 
@@ -45,10 +45,12 @@ impl Descriptors {
             return Some(self.socket(job, (pid, tid), inode));
         }
         if let Some(inode) = inode("pipe:[") {
-            let others = self.holders.of_other_end(job, (tid, fd), inode);
+            let is_reading = holders::is_for_reading(tid, fd);
+            let others = self.holders.of_other_end(job, inode, is_reading);
             let (relevance, cause, peer) = channel(job, pid, Wait::Pipe, others);
             // A pipe's number means nothing to a reader, and differs for each of a thousand short commands.
-            let name = peer.as_ref().map_or("pipe".into(), |peer| format!("pipe to {peer}"));
+            let direction = if is_reading { "from" } else { "to" };
+            let name = peer.as_ref().map_or("pipe".into(), |peer| format!("pipe {direction} {peer}"));
             return Some((relevance, cause.on(ObjectKind::Pipe, Some(name), peer)));
         }
         Some(match link.strip_prefix("anon_inode:") {
@@ -62,7 +64,7 @@ impl Descriptors {
             }
             None => match self.holders.fifo(tid, fd, &link) {
                 Some(inode) => {
-                    let others = self.holders.of_other_end(job, (tid, fd), inode);
+                    let others = self.holders.of_other_end(job, inode, holders::is_for_reading(tid, fd));
                     let (relevance, cause, peer) = channel(job, pid, Wait::Pipe, others);
                     (relevance, cause.on(ObjectKind::Pipe, Some(link), peer))
                 }

@@ -48,10 +48,9 @@ impl Holders {
         }
     }
 
-    /// The pids that hold the other end of the pipe at `fd`, or `None` if that cannot be looked up now.
-    pub(super) fn of_other_end(&mut self, job: &Job, (tid, fd): (u32, u32), inode: u64) -> Option<Vec<u32>> {
-        let waiter = holder(tid, fd)?;
-        self.find(job, inode, |other| if waiter.reads { other.writes } else { other.reads })
+    /// The pids that hold the other end of a pipe, or `None` if that cannot be looked up now.
+    pub(super) fn of_other_end(&mut self, job: &Job, inode: u64, is_reading: bool) -> Option<Vec<u32>> {
+        self.find(job, inode, |other| if is_reading { other.writes } else { other.reads })
     }
 
     pub(super) fn of_socket(&mut self, job: &Job, inode: u64) -> Option<Vec<u32>> {
@@ -128,6 +127,10 @@ fn index(job: &Job) -> FxHashMap<u64, Vec<Holder>> {
 
 fn fifo_inode(pid: u32, fd: u32) -> Option<u64> {
     fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino())
+}
+
+pub(super) fn is_for_reading(tid: u32, fd: u32) -> bool {
+    holder(tid, fd).is_none_or(|holder| holder.reads)
 }
 
 /// The permissions of a descriptor's link show how it was opened.
