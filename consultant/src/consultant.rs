@@ -20,6 +20,9 @@ use crate::{summary, timeline};
 /// How much of the recent past nominates experiments.
 const RECENT_S: f64 = 2.0;
 const SHIFT_CHECK_INTERVAL_S: f64 = 0.45;
+/// A new behaviour is a phase once it has lasted this long. At the job's end it cannot turn out to be a mere burst.
+const SHORTEST_NEW_PHASE_S: f64 = 1.5;
+const SHORTEST_LAST_PHASE_S: f64 = 0.7;
 /// A phase is sampled at the full rate until its shares are known to a few points, or for this long.
 const LOOKS_FOR_PRECISION: f64 = 2000.0;
 const LONGEST_FULL_RATE_S: f64 = 20.0;
@@ -95,7 +98,10 @@ impl Consultant {
         match input {
             Input::Batch(batch) => self.handle_batch(batch),
             Input::Limit(limit) => self.note_limit(limit),
-            Input::Finished => self.request_changed |= self.budget.switch_all_off(&mut self.search.log),
+            Input::Finished => {
+                self.check_shift(SHORTEST_LAST_PHASE_S);
+                self.request_changed |= self.budget.switch_all_off(&mut self.search.log);
+            }
         }
     }
 
@@ -142,13 +148,17 @@ impl Consultant {
         let profile = self.observer.observe(&batch, &mut self.random);
         profile.looks.iter().for_each(|(measurement, looks)| *self.looks.entry(*measurement).or_default() += looks);
         timeline::record(&mut self.search.grid, span, &profile);
-        if self.search.test(span, &Table::new(vec![&profile], &self.observer.roster.lanes)) {
+        let outcome = self.search.test(span, &Table::new(vec![&profile], &self.observer.roster.lanes));
+        if outcome.surged {
+            (self.refinements, self.refine_at_s) = (0, now_s);
+        }
+        if outcome.confirmed {
             self.announce_at_s = Some(self.announce_at_s.unwrap_or(f64::INFINITY).min(now_s + 0.15));
         }
         self.phases.record(span, profile, &mut self.random);
 
         if now_s >= self.check_shift_at_s {
-            self.check_shift(now_s);
+            self.check_shift(SHORTEST_NEW_PHASE_S);
         }
         if now_s >= self.refine_at_s {
             self.refine(now_s);
@@ -159,19 +169,25 @@ impl Consultant {
         self.plan();
     }
 
-    fn check_shift(&mut self, now_s: f64) {
+    fn check_shift(&mut self, shortest_s: f64) {
+        let now_s = self.search.now_s;
         self.check_shift_at_s = now_s + SHIFT_CHECK_INTERVAL_S;
-        if let Some(shifted_at_s) = self.phases.detect_shift(self.search.threshold, &mut self.random) {
+        if let Some(shifted_at_s) = self.phases.detect_shift(self.search.threshold, shortest_s, &mut self.random) {
             self.search.start_phase(self.phases.current_id, shifted_at_s);
             self.looks.clear();
             (self.refinements, self.refine_at_s) = (0, now_s);
         }
     }
 
-    /// Often at the start of a phase, and then once a second.
+    /// Often after a change, and then once a second.
     fn refine(&mut self, now_s: f64) {
         self.refinements += 1;
-        self.refine_at_s = now_s + (0.09 * self.refinements as f64).min(0.95);
+        self.refine_at_s = now_s
+            + match self.refinements {
+                ..8 => 0.09,
+                8..32 => 0.45,
+                _ => 0.95,
+            };
         // The recent past shows what is new; the whole phase shows what is small or comes in long turns.
         let whole_phase = self.refinements.is_multiple_of(if self.refinements < 16 { 2 } else { 16 });
         let profile = self.phases.since(if whole_phase { 0.0 } else { now_s - RECENT_S });

@@ -57,7 +57,7 @@ struct Report<'a> {
     elapsed_s: Seconds,
     overhead: Overhead,
     summary: Summary<'a>,
-    limits: &'a [String],
+    limits: Vec<String>,
     findings: Vec<Finding<'a>>,
     probes: [(); 0],
 }
@@ -182,7 +182,7 @@ impl<'a> Report<'a> {
             elapsed_s: Number(view.summary.elapsed_s),
             overhead: Overhead { budget: Number(overhead.budget), observed: Number(overhead.observed) },
             summary: Summary::of(&view.summary),
-            limits: &view.limits,
+            limits: view.summary.not_tested.iter().map(untested).chain(view.limits.iter().cloned()).collect(),
             findings: view.findings.iter().map(|finding| Finding::of(finding, view.findings.len())).collect(),
             probes: [],
         }
@@ -252,6 +252,10 @@ impl<'a> Place<'a> {
             peer: place.peer.as_deref(),
         }
     }
+}
+
+fn untested(gap: &view::NotTested) -> String {
+    format!("Nothing was tested about {}: {}.", gap.topic, gap.reason)
 }
 
 /// For fields in which zero or empty means that nothing is known.

@@ -84,15 +84,7 @@ fn coverage(page: &mut Page, view: &View) {
             page.paragraph("", &[(STRONG, label.to_owned()), (PLAIN, list + ".")]);
         }
     }
-    // A limit that only restates why something was not tested would be read twice.
-    let is_told = |limit: &str| {
-        let limit = limit.to_lowercase();
-        view.summary.not_tested.iter().any(|gap| {
-            let (reason, topic) = (gap.reason.to_lowercase(), gap.topic.to_lowercase());
-            limit.starts_with(&format!("{reason}, so {topic} w")) && limit.ends_with("not tested.")
-        })
-    };
-    for limit in view.limits.iter().filter(|limit| !is_told(limit)) {
+    for limit in &view.limits {
         page.sentence("Note: ", PLAIN, limit);
     }
 }

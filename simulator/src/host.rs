@@ -135,7 +135,7 @@ impl Host {
 
     /// Each measurement looks at the instants of a Poisson process.
     fn sample_until(&mut self, end_s: f64) -> Vec<Moment> {
-        let total_rate: f64 = self.request.rates.values().sum();
+        let total_rate = self.request.rates.values().sum::<f64>().max(f64::MIN_POSITIVE);
         let mut moments = Vec::new();
         loop {
             let at_s = self.machine.now_s - (1.0 - self.random.f64()).ln() / total_rate;

@@ -17,7 +17,7 @@ pub(super) struct Cost<'a> {
     pub(super) source: Option<Measurement>,
     /// For each phase, whether the cost was a bottleneck in it.
     pub(super) held: Vec<bool>,
-    /// For each phase, whether there was enough of the cost to shape the job.
+    /// For each phase, whether its bearers had enough of it to shape the job.
     pub(super) present: Vec<bool>,
     pub(super) held_s: f64,
     pub(super) bearers: Vec<LaneId>,
@@ -38,8 +38,6 @@ impl<'a> Cost<'a> {
         if !held.contains(&true) {
             held.fill(true);
         }
-        let present =
-            shares.iter().zip(&held).map(|(shares, held)| *held || shares.value() >= threshold / 3.0).collect();
         let phases = || (0..held.len()).filter(|phase| held[*phase]);
         let held_s: f64 = phases().map(|phase| table.profiles[phase].duration_s).sum();
         let looks: f64 = phases().map(|phase| table.profiles[phase].looks_by(source)).sum();
@@ -63,7 +61,13 @@ impl<'a> Cost<'a> {
         } else {
             Shares::total(&shares).larger()
         };
-        let bearers = lanes.into_iter().map(|(lane, ..)| lane).collect();
+        let bearers: Vec<LaneId> = lanes.into_iter().map(|(lane, ..)| lane).collect();
+        let is_present = |phase: usize| {
+            let borne = rows.iter().filter(|row| row.stretch == phase && bearers.contains(&row.site.lane));
+            let life_s = bearers.iter().map(|lane| table.working_s(phase, &MachineFocus::Thread(*lane))).sum();
+            held[phase] || ratio(borne.map(|row| row.amount.working_s).sum(), life_s) >= threshold / 3.0
+        };
+        let present = (0..held.len()).map(is_present).collect();
         Self { rows, metric, source, held, present, held_s, bearers, bearers_s, share }
     }
 

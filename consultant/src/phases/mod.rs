@@ -71,9 +71,9 @@ impl Phases {
         }
     }
 
-    /// Starts a new phase if the behaviour has changed, and returns when it did.
-    pub(crate) fn detect_shift(&mut self, threshold: f64, random: &mut fastrand::Rng) -> Option<f64> {
-        let index = shift::find(&self.blocks, threshold)?;
+    /// Starts a new phase if the behaviour changed at least `shortest_s` ago, and returns when it did.
+    pub(crate) fn detect_shift(&mut self, threshold: f64, shortest_s: f64, random: &mut fastrand::Rng) -> Option<f64> {
+        let index = shift::find(&self.blocks, threshold, shortest_s)?;
         let mut whole = Block::default();
         for block in self.blocks.drain(..index) {
             whole.absorb(&block, ROWS_IN_A_LONG_PHASE, random);
@@ -138,14 +138,20 @@ impl Phases {
 pub(crate) fn joined(spans: impl Iterator<Item = Span>) -> Vec<Span> {
     let mut spans: Vec<Span> = spans.collect();
     spans.sort_by(|a, b| a[0].total_cmp(&b[0]));
-    loop {
-        let gaps = spans.windows(2).map(|pair| pair[1][0] - pair[0][1]).enumerate();
-        match gaps.min_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((index, gap_s)) if gap_s <= 1e-6 || spans.len() > MOST_SPANS => {
-                let later = spans.remove(index + 1);
-                spans[index][1] = spans[index][1].max(later[1]);
-            }
-            _ => return spans,
-        }
+    spans.dedup_by(|later, earlier| bridge(earlier, later, 1e-6));
+    if spans.len() > MOST_SPANS {
+        let mut gaps_s: Vec<f64> = spans.windows(2).map(|pair| pair[1][0] - pair[0][1]).collect();
+        let (_, longest_s, _) = gaps_s.select_nth_unstable_by(spans.len() - MOST_SPANS - 1, f64::total_cmp);
+        spans.dedup_by(|later, earlier| bridge(earlier, later, *longest_s));
     }
+    spans
+}
+
+/// Extends `earlier` over `later`, if the gap is no longer than `gap_s`.
+fn bridge(earlier: &mut Span, later: &Span, gap_s: f64) -> bool {
+    let near = later[0] - earlier[1] <= gap_s;
+    if near {
+        earlier[1] = earlier[1].max(later[1]);
+    }
+    near
 }

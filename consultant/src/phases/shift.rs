@@ -7,17 +7,16 @@ use super::signature::{Feature, LARGE_SHIFT, Reading};
 use crate::profile::ratio;
 
 const SHORTEST_OLD_PHASE_S: f64 = 0.8;
-const SHORTEST_NEW_PHASE_S: f64 = 1.5;
 /// A modest cost that stops may only be between two turns of a long loop.
 const SHORTEST_LULL_S: f64 = 5.0;
 /// Each third of the new phase must show this much of the change, or it was only a burst.
 const SUSTAINED_PART: f64 = 0.4;
 
 /// The index of the first block of a new phase.
-pub(super) fn find(blocks: &[Block], threshold: f64) -> Option<usize> {
+pub(super) fn find(blocks: &[Block], threshold: f64, shortest_s: f64) -> Option<usize> {
     let features: BTreeSet<Feature> =
         blocks.iter().flat_map(|block| block.signature.features_above(threshold)).collect();
-    let shifts = features.into_iter().filter_map(|feature| shift_in(blocks, feature, threshold));
+    let shifts = features.into_iter().filter_map(|feature| shift_in(blocks, feature, threshold, shortest_s));
     shifts.max_by(|a, b| a.strength.total_cmp(&b.strength)).map(|shift| shift.index)
 }
 
@@ -28,7 +27,7 @@ struct Shift {
     strength: f64,
 }
 
-fn shift_in(blocks: &[Block], feature: Feature, threshold: f64) -> Option<Shift> {
+fn shift_in(blocks: &[Block], feature: Feature, threshold: f64, shortest_s: f64) -> Option<Shift> {
     let readings: Vec<Reading> = blocks.iter().map(|block| block.signature.reading(feature)).collect();
     let shift = likeliest_shift(&readings)?;
     let (start_s, end_s) = (blocks[shift.index].span[0], blocks.last()?.span[1]);
@@ -44,7 +43,7 @@ fn shift_in(blocks: &[Block], feature: Feature, threshold: f64) -> Option<Shift>
         reading.covered_s > 0.0 && (reading.share() - shift.before.share()) / change >= SUSTAINED_PART
     };
     let holds = start_s - blocks[0].span[0] >= SHORTEST_OLD_PHASE_S
-        && end_s - start_s >= if is_lull { SHORTEST_LULL_S } else { SHORTEST_NEW_PHASE_S }
+        && end_s - start_s >= if is_lull { SHORTEST_LULL_S } else { shortest_s }
         && blocks.len() - shift.index >= 3
         && shift.before.differs_from(shift.after, threshold)
         && (0..3).all(shows_change);

@@ -10,6 +10,7 @@ use crate::view::{ExperimentId, Status};
 const SHORTEST_TEST_S: f64 = 0.29;
 /// For how long an undecided experiment is worth the full sampling rate.
 const PATIENCE_S: f64 = 3.0;
+const SHORTEST_SURGE_S: f64 = 0.19;
 const FIRST_RETRY_DELAY_S: f64 = 0.5;
 const LONGEST_RETRY_DELAY_S: f64 = 30.0;
 
@@ -30,6 +31,8 @@ pub(crate) struct Experiment {
     /// Over every time that it was open, for a cost that brief phases never give time to confirm.
     overall: Shares,
     fresh_s: f64,
+    /// For how long, since it was rejected, every batch has contradicted that.
+    surge_s: f64,
     retry_delay_s: f64,
     retry_at_s: f64,
 }
@@ -57,6 +60,7 @@ impl Experiment {
             suspicion: 1.0,
             overall: Shares::default(),
             fresh_s: 0.0,
+            surge_s: 0.0,
             retry_delay_s: FIRST_RETRY_DELAY_S,
             retry_at_s: 0.0,
         }
@@ -98,6 +102,12 @@ impl Experiment {
     /// A share near the threshold would take long to decide at any rate, and matters least.
     pub(super) fn is_urgent(&self) -> bool {
         self.status != Status::True && self.fresh_s < PATIENCE_S && self.expected_share() >= 1.5 * self.threshold
+    }
+
+    /// Whether a rejected cost has come back so strongly that a retry should not wait for a nomination.
+    pub(super) fn surges(&mut self, shares: Shares, duration_s: f64) -> bool {
+        self.surge_s = if shares.value() >= 3.0 * self.threshold { self.surge_s + duration_s } else { 0.0 };
+        self.surge_s >= SHORTEST_SURGE_S
     }
 
     /// Returns the verdict, if these shares changed it.

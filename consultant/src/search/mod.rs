@@ -19,6 +19,14 @@ use crate::view::{Event, ExperimentId, ExperimentView, Span, Status};
 
 const MOST_EXPERIMENTS: usize = 256;
 
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// Some experiment was found true for the first time.
+    pub(crate) confirmed: bool,
+    /// Some rejected hypothesis came back.
+    pub(crate) surged: bool,
+}
+
 pub(crate) struct Search {
     pub(crate) catalogue: Catalogue,
     pub(crate) threshold: f64,
@@ -59,9 +67,9 @@ impl Search {
         self.nodes.get(&(hypothesis, focus.clone())).map(|node| &self.graph[*node])
     }
 
-    /// Gives one batch to every open experiment. Returns whether any was found true.
-    pub(crate) fn test(&mut self, span: Span, table: &Table) -> bool {
-        let mut verdicts = Vec::new();
+    /// Gives one batch to every open experiment.
+    pub(crate) fn test(&mut self, span: Span, table: &Table) -> Outcome {
+        let (mut verdicts, mut outcome) = (Vec::new(), Outcome::default());
         for node in self.graph.node_indices().collect::<Vec<_>>() {
             let experiment = &mut self.graph[node];
             // The counters are read anyway, so their cells are kept up even after a rejection.
@@ -75,14 +83,20 @@ impl Search {
             if !timeline::owns(metric, focus) {
                 self.grid.record(metric, focus, span[0]..span[1], shares.value());
             }
+            let duration_s = span[1] - span[0];
             if experiment.is_open() {
-                verdicts.extend(experiment.weigh(shares, span[1] - span[0], self.now_s).map(|verdict| (node, verdict)));
+                verdicts.extend(experiment.weigh(shares, duration_s, self.now_s).map(|verdict| (node, verdict)));
+            } else if experiment.surges(shares, duration_s) && experiment.may_retry(self.now_s) {
+                experiment.open(shares.value());
+                self.record(node, "its share has leapt");
+                outcome.surged = true;
             }
         }
-        for &(node, verdict) in &verdicts {
+        for (node, verdict) in verdicts {
             self.record_verdict(node, verdict);
+            outcome.confirmed |= self.graph[node].confirmed_at_s == Some(self.now_s);
         }
-        verdicts.iter().any(|(_, verdict)| *verdict == Status::True)
+        outcome
     }
 
     /// Opens experiments for what `table` suggests.

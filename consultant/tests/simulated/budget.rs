@@ -11,10 +11,14 @@ fn mixed_job(turns: u64) -> Job {
     Job::new([vec![Loop::new(turns, [Step::compute("main;hot", 0.003), Step::wait(Wait::Sleep, "main;nap", 0.002)])]])
 }
 
-/// Each rate that `wanted` was set to.
+/// Each rate that `wanted` was set to while the job ran.
 fn rates(view: &View, wanted: Measurement) -> Vec<Option<f64>> {
     let rates = view.decisions.iter().filter_map(|decision| match decision.event {
-        Event::Instrument { measurement, rate, .. } if measurement == wanted => Some(rate),
+        Event::Instrument { measurement, rate, .. }
+            if measurement == wanted && decision.at_s < view.summary.elapsed_s - 0.01 =>
+        {
+            Some(rate)
+        }
         _ => None,
     });
     rates.collect()

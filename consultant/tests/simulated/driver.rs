@@ -11,7 +11,10 @@ pub(crate) fn search_with(mut host: Host, settings: Settings, catalogue: Catalog
         if let Some(request) = consultant.poll_command() {
             host.request(request);
         }
-        let Some(batch) = host.next_batch() else { return consultant };
+        let Some(batch) = host.next_batch() else {
+            consultant.handle(Input::Finished);
+            return consultant;
+        };
         consultant.handle(Input::Batch(batch));
     }
 }

@@ -74,10 +74,6 @@ fn memory_stalls_are_found_only_where_there_are_counters() {
     assert_eq!(labels(&view), ["cpu in gather", "cpu in sum"]);
     assert_eq!(status(&view, "cpu/memory-stalls"), Some(Status::Unmeasurable));
     assert_eq!(view.summary.not_tested[0].topic, "memory stalls");
-    assert!(
-        "{:?}",
-        view.limits
-    );
 
     let mut host = Host::new(&job);
     host.has_hardware_counters = true;

@@ -95,7 +95,6 @@ pub(crate) fn ledger() -> Run {
     run.view.summary.threads = 3;
     run.view.summary.not_tested =
         vec![NotTested { topic: "memory stalls".into(), reason: "no hardware counters on this machine".into() }];
-    run.view.limits = strings(&["No hardware counters on this machine, so memory stalls were not tested."]);
     run
 }
 
