@@ -77,10 +77,6 @@ impl Budget {
         Overhead { budget: self.limit, observed: ratio(self.spent_s, self.elapsed_s.max(self.used_s)) }
     }
 
-    pub(crate) fn processors_used(&self) -> f64 {
-        ratio(self.used_s, self.elapsed_s)
-    }
-
     pub(crate) fn account(&mut self, batch: &Batch) {
         let (length_s, cost_s) = (batch.length().as_secs_f64(), batch.cost.as_secs_f64());
         let used_s: f64 = batch.threads.iter().map(|report| time_s(report, State::is_on_processor)).sum();

@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use whyslow_hypotheses::Catalogue;
-use whyslow_metrics::{Batch, Capabilities, Limit, Measurement, Request, State};
+use whyslow_metrics::{Batch, Capabilities, Limit, Measurement, Request};
 
 use crate::budget::{Budget, Demand};
+use crate::cues::Cues;
 use crate::findings::findings;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::phases::Phases;
-use crate::profile::ratio;
-use crate::roster::time_s;
 use crate::search::Search;
 use crate::table::Table;
 use crate::view::{ExperimentId, Finding, Summary, View};
-use crate::{summary, timeline};
+use crate::{efficiency, summary, timeline};
 
 /// How much of the recent past nominates experiments.
 const RECENT_S: f64 = 2.0;
@@ -58,8 +57,7 @@ pub struct Consultant {
     limits: Vec<Limit>,
     /// In the current phase.
     looks: BTreeMap<Measurement, f64>,
-    /// The recent share of the processor time that went to threads which soon ended.
-    transience: f64,
+    cues: Cues,
     lost_samples: u64,
     refinements: u64,
     refine_at_s: f64,
@@ -80,7 +78,7 @@ impl Consultant {
             random: fastrand::Rng::with_seed(0),
             limits: Vec::new(),
             looks: BTreeMap::new(),
-            transience: 0.0,
+            cues: Cues::default(),
             lost_samples: 0,
             refinements: 0,
             refine_at_s: 0.0,
@@ -143,9 +141,12 @@ impl Consultant {
         self.search.now_s = now_s;
         self.lost_samples += batch.lost_samples;
         self.budget.account(&batch);
-        self.transience += (transience(&batch) - self.transience) * 0.2;
 
         let profile = self.observer.observe(&batch, &mut self.random);
+        self.cues.read(&batch, &self.observer.roster);
+        if self.search.note_deadlock(self.observer.deadlocks.proved().is_some()) {
+            self.announce_at_s = Some(now_s);
+        }
         profile.looks.iter().for_each(|(measurement, looks)| *self.looks.entry(*measurement).or_default() += looks);
         timeline::record(&mut self.search.grid, span, &profile);
         let outcome = self.search.test(span, &Table::new(vec![&profile], &self.observer.roster.lanes));
@@ -215,9 +216,9 @@ impl Consultant {
             let looks = self.looks.get(measurement).copied().unwrap_or(0.0);
             *urgent |=
                 *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
-            // A thread's first sample comes only after a whole period, so slow sampling would miss brief threads.
-            *urgent |= *measurement == Measurement::CpuStacks && self.transience > self.search.threshold;
         }
+        self.cues.add_to(&mut demands, self.search.threshold);
+        demands.retain(|measurement, _| !self.search.refusals.contains_key(measurement));
         self.request_changed |= self.budget.plan(&demands, &mut self.search.log);
         self.search.note_grants(&self.budget.request.rates);
     }
@@ -240,7 +241,8 @@ impl Consultant {
             overhead: self.budget.overhead(),
             threads: self.observer.roster.threads_seen,
             processes: self.observer.roster.processes_seen,
-            processors_used: self.budget.processors_used(),
+            processors_used: efficiency::processors_used(ledger),
+            efficiency: efficiency::efficiency(ledger),
             breakdown: summary::breakdown(&self.search.catalogue, ledger),
             too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
             ruled_out,
@@ -251,6 +253,7 @@ impl Consultant {
     fn limits(&self, ledger: &Ledger) -> Vec<String> {
         let samples: f64 = ledger.table.rows.iter().map(|row| row.amount.samples).sum();
         let own = [
+            self.search.groups.limit(),
             (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
             self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name.".to_owned()),
             self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
@@ -258,13 +261,4 @@ impl Consultant {
         let reported = self.limits.iter().map(|limit| limit.sentence.clone());
         reported.chain(summary::blind_spots(&self.search, ledger)).chain(own.into_iter().flatten()).collect()
     }
-}
-
-/// The share of a batch's user time that went to threads which ended in it.
-fn transience(batch: &Batch) -> f64 {
-    let user_s = |ended_only: bool| -> f64 {
-        let reports = batch.threads.iter().filter(|report| report.ended || !ended_only);
-        reports.map(|report| time_s(report, |state| matches!(state, State::User | State::Unknown))).sum()
-    };
-    ratio(user_s(true), user_s(false))
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use whyslow_hypotheses::{Catalogue, Hypothesis, HypothesisId};
-use whyslow_metrics::{Axis, CodeFocus, Focus, Function, MachineFocus};
+use whyslow_metrics::{Axis, CodeFocus, Focus, Function, MachineFocus, State};
 
 use crate::profile::{Site, ratio};
 use crate::sketch::{dominant, grouped};
@@ -44,7 +44,8 @@ pub(crate) fn explain<'a>(
     // Children come last in the catalogue, and have the first claim.
     for (id, hypothesis) in catalogue.iter().rev().filter(|(_, hypothesis)| !hypothesis.refine.is_empty()) {
         let least_share = hypothesis.threshold_or(threshold) / 2.0;
-        let mut division = Division { table, id, hypothesis, least_share, judge, rest: Vec::new(), explanations };
+        let mut division =
+            Division { table, catalogue, id, hypothesis, least_share, judge, rest: Vec::new(), explanations };
         division.run();
         explanations = division.explanations;
     }
@@ -54,6 +55,7 @@ pub(crate) fn explain<'a>(
 /// The division of one hypothesis's cost.
 struct Division<'a, 'b> {
     table: &'b Table<'a>,
+    catalogue: &'b Catalogue,
     id: HypothesisId,
     hypothesis: &'b Hypothesis,
     least_share: f64,
@@ -68,13 +70,26 @@ type Candidate = (Focus, f64);
 
 impl<'a> Division<'a, '_> {
     fn run(&mut self) {
-        self.rest = self.table.select(self.hypothesis.metric, &Focus::default());
+        let root = self.hypothesis.root();
+        self.rest = self.table.select(self.hypothesis.metric, &root);
         if !self.could_matter(&self.rest) {
             return;
         }
         let claimed: HashSet<*const Site> =
             self.explanations.iter().flat_map(|found| &found.rows).map(|row| std::ptr::from_ref(row.site)).collect();
         self.rest.retain(|row| !claimed.contains(&std::ptr::from_ref(row.site)));
+        // Stalls have rows of their own, but are part of the computing that a user's hypothesis has claimed.
+        for found in self.explanations.iter().filter(|found| self.catalogue[found.hypothesis].scope.is_some()) {
+            if found.rows.iter().any(|row| row.site.state == State::User) {
+                self.rest.retain(|row| !(row.site.stalled && row.site.is_in(&found.focus, self.table.lanes)));
+            }
+        }
+        if self.hypothesis.scope.is_some() {
+            if self.admits(&root, &self.rest.clone()) {
+                self.claim(root);
+            }
+            return;
+        }
 
         let axes = &self.hypothesis.refine;
         for &axis in axes.iter().filter(|axis| **axis != Axis::Machine) {
@@ -82,6 +97,9 @@ impl<'a> Division<'a, '_> {
         }
         if axes.contains(&Axis::Code) && axes.contains(&Axis::Machine) {
             self.claim_each(|this, site| this.narrow(&this.thread_of(site)?, Axis::Code, site), false);
+        }
+        if axes.contains(&Axis::Code) {
+            self.claim_groups();
         }
         for (focus, _) in self.homes_of_thin_cost() {
             self.claim(focus);
@@ -97,6 +115,21 @@ impl<'a> Division<'a, '_> {
     fn claim_each(&mut self, focus_of: impl Fn(&Self, &Site) -> Option<Focus>, broad: bool) {
         for (focus, rows) in grouped(&self.rest, |row| focus_of(self, row.site)) {
             if if broad { self.admits_broad(&focus, &rows) } else { self.admits(&focus, &rows) } {
+                self.claim(focus);
+            }
+        }
+    }
+
+    /// A group that the user named is a better home for a thin cost than any caller. Inner groups come first.
+    fn claim_groups(&mut self) {
+        let rest_in = |this: &Self, focus: &Focus| -> Vec<Row<'a>> {
+            this.rest.iter().filter(|row| row.site.is_in(focus, this.table.lanes)).copied().collect()
+        };
+        let foci = self.catalogue.groups().iter().map(Focus::on_group);
+        let mut groups: Vec<Candidate> = foci.map(|focus| (focus.clone(), weight(&rest_in(self, &focus)))).collect();
+        groups.sort_by(|a, b| a.1.total_cmp(&b.1));
+        for (focus, _) in groups {
+            if self.admits_broad(&focus, &rest_in(self, &focus)) {
                 self.claim(focus);
             }
         }
@@ -217,8 +250,11 @@ impl<'a> Division<'a, '_> {
                 && row.site.counts_towards(self.hypothesis.metric)
                 && row.site.is_in(focus, self.table.lanes)
         };
-        let is_thin = |focus: &Focus| matches!(focus.code, CodeFocus::Under(_) | CodeFocus::Module(_));
-        let found = self.explanations.iter().filter(|found| found.hypothesis == self.id || !is_thin(&found.focus));
+        let is_thin = |found: &Explanation| {
+            matches!(found.focus.code, CodeFocus::Under(_) | CodeFocus::Module(_) | CodeFocus::Group(_))
+                && self.catalogue[found.hypothesis].scope.is_none()
+        };
+        let found = self.explanations.iter().filter(|found| found.hypothesis == self.id || !is_thin(found));
         let explained: f64 = found.flat_map(|found| &found.rows).filter(inside).map(Row::weight).sum();
         let unexplained: f64 = rows.iter().filter(inside).map(Row::weight).sum();
         explained > EXPLAINED_PART * (explained + unexplained)

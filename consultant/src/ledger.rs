@@ -3,7 +3,7 @@
 use whyslow_metrics::Focus;
 use whyslow_metrics::Metric;
 
-use crate::blame::{Causes, Chains, Instant};
+use crate::blame::{Causes, Chains, Cycle, Instant};
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::profile::Profile;
@@ -17,6 +17,7 @@ pub(crate) struct Ledger<'a> {
     pub(crate) phases: Vec<Phase>,
     pub(crate) roster: &'a Roster,
     pub(crate) causes: &'a Causes,
+    pub(crate) deadlock: Option<&'a Cycle>,
     chains: &'a Chains,
 }
 
@@ -31,6 +32,7 @@ impl<'a> Ledger<'a> {
             phases: past.chain([latest]).collect(),
             roster: &observer.roster,
             causes: &observer.causes,
+            deadlock: observer.deadlocks.proved(),
             chains: &observer.chains,
         }
     }

@@ -6,6 +6,8 @@
 mod blame;
 mod budget;
 mod consultant;
+mod cues;
+mod efficiency;
 mod evidence;
 mod explain;
 mod findings;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use whyslow_metrics::{Batch, Doing, LaneId, Measurement, Moment, Sighting, State, ThreadReport, Wait};
 
-use crate::blame::{Causes, Chains, Role, Standing, WaitGraph};
+use crate::blame::{Causes, Chains, Deadlocks, Role, Standing, WaitGraph};
 use crate::profile::{Amount, Profile, Site, ratio};
 use crate::roster::{Member, Roster, time_s};
 
@@ -17,6 +17,7 @@ pub(crate) struct Observer {
     pub(crate) roster: Roster,
     pub(crate) chains: Chains,
     pub(crate) causes: Causes,
+    pub(crate) deadlocks: Deadlocks,
     /// Stands in for threads that are too brief to be seen at any moment.
     lane_standings: BTreeMap<LaneId, Standing>,
 }
@@ -24,6 +25,7 @@ pub(crate) struct Observer {
 impl Observer {
     pub(crate) fn observe(&mut self, batch: &Batch, random: &mut fastrand::Rng) -> Profile {
         self.roster.admit(batch);
+        self.deadlocks.examine(batch, &self.roster);
         if batch.rates.contains_key(&Measurement::WaitStacks) {
             self.trace(&batch.moments, batch, random);
         } else {

@@ -18,6 +18,8 @@ const LONG_LIFE_S: f64 = 1.0;
 
 /// A thread that is active for less of its time than this merely idles or supervises.
 pub(crate) const WORKING_ACTIVITY: f64 = 0.05;
+/// In a team, a thread that has ever been this active is short of work, and not merely idle.
+const TEAM_ACTIVITY: f64 = 0.005;
 /// How far back a thread's activity is remembered.
 const MEMORY_S: f64 = 1.0;
 /// Threads that end closer together than this were ended by the same exit.
@@ -30,7 +32,9 @@ pub(crate) struct Member {
     /// Whether it has lately been woken at all.
     pub(crate) stirs: bool,
     has_own_lane: bool,
+    is_in_team: bool,
     age_s: f64,
+    active_s: f64,
     recent_life_s: f64,
     recent_active_s: f64,
     last_woken_s: f64,
@@ -44,16 +48,18 @@ impl Member {
     }
 
     pub(crate) fn is_working(&self) -> bool {
-        self.activity() >= WORKING_ACTIVITY
+        self.activity() >= WORKING_ACTIVITY || (self.is_in_team && self.active_s >= TEAM_ACTIVITY * self.age_s)
     }
 
     fn update(&mut self, report: &ThreadReport, now_s: f64) {
-        let life_s = time_s(report, |_| true);
+        let (life_s, active_s) = (time_s(report, |_| true), time_s(report, is_active));
         let kept = (-life_s / MEMORY_S).exp();
         self.thread = Arc::clone(&report.thread);
         self.age_s += life_s;
         self.recent_life_s = self.recent_life_s * kept + life_s;
-        self.recent_active_s = self.recent_active_s * kept + time_s(report, is_active);
+        self.recent_active_s = self.recent_active_s * kept + active_s;
+        self.active_s += active_s;
+        self.is_in_team |= report.slices.iter().any(|slice| slice.state.waits_for_team());
         self.last_reported_s = now_s;
         if report.counts.switches > 0 {
             self.last_woken_s = now_s;
@@ -198,7 +204,9 @@ fn newcomer(thread: &Arc<Thread>) -> Member {
         standing: Standing::default(),
         stirs: false,
         has_own_lane: false,
+        is_in_team: false,
         age_s: 0.0,
+        active_s: 0.0,
         recent_life_s: 0.0,
         recent_active_s: 0.0,
         last_woken_s: f64::NEG_INFINITY,

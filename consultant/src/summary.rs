@@ -1,18 +1,21 @@
 //! The overview of a run: where its time went, what it was cleared of, and what could not be seen.
 
-use whyslow_hypotheses::{Catalogue, HypothesisId};
+use std::path::Path;
+
+use whyslow_hypotheses::{Catalogue, Hypothesis, HypothesisId};
 use whyslow_metrics::{Focus, Metric, State, Wait};
 
 use crate::ledger::Ledger;
 use crate::profile::ratio;
 use crate::search::Search;
 use crate::sketch::ranked;
-use crate::table::Shares;
+use crate::table::{Row, Shares, source};
 use crate::view::{Finding, NotTested, Part, Status};
 
 /// What a thread in `state` is doing, in the words of the most specific hypothesis that covers it.
 pub(crate) fn activity(catalogue: &Catalogue, state: State) -> &str {
-    let covering = catalogue.iter().rev().find(|(_, hypothesis)| hypothesis.metric.includes(state));
+    let covering =
+        catalogue.iter().rev().find(|(_, hypothesis)| hypothesis.built_in && hypothesis.metric.includes(state));
     match covering {
         Some((_, hypothesis)) => &hypothesis.activity,
         None if state == State::Stopped => "stopped",
@@ -34,12 +37,17 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
     let (mut ruled_out, mut not_tested) = (Vec::new(), Vec::new());
     let waits_are_known = critical_share(ledger, |state| state == State::Blocked(Wait::Unknown)) < search.threshold;
     let all_is_seen = critical_share(ledger, |state| state == State::Unknown) < 0.5;
+    // Names nest as paths do.
+    let is_found = |id: HypothesisId| {
+        findings.iter().any(|finding| Path::new(&finding.hypothesis).starts_with(&catalogue[id].name))
+    };
     let is_cleared = |id: HypothesisId| {
         let hypothesis = &catalogue[id];
         let is_kind_of_wait = catalogue.parent(id).is_some_and(|parent| catalogue[parent].metric == Metric::WaitTime);
         all_is_seen
             && (waits_are_known || !is_kind_of_wait)
-            && !findings.iter().any(|finding| finding.hypothesis.starts_with(&hypothesis.name))
+            && !is_found(id)
+            && hypothesis.scope.as_ref().is_none_or(|scope| search.groups.was_seen(scope))
             && was_rejected(search, id)
             && !absences(search, ledger, id).contains(&false)
     };
@@ -47,8 +55,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         if catalogue.parent(id).is_some_and(|parent| !catalogue[parent].refine.is_empty() && is_cleared(parent)) {
             continue;
         }
-        let status = search.experiment(id, &Focus::default()).map(|experiment| experiment.status);
-        let refusal = hypothesis.metric.requires().and_then(|measurement| search.refusals.get(&measurement));
+        let status = search.experiment(id, &hypothesis.root()).map(|experiment| experiment.status);
+        let refusal =
+            source(hypothesis.metric, &hypothesis.root()).and_then(|measurement| search.refusals.get(&measurement));
         let topic = hypothesis.topic.clone();
         match (refusal, status) {
             _ if is_cleared(id) => ruled_out.push(topic),
@@ -57,6 +66,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
                 if ledger.shares(hypothesis.metric).iter().all(|shares| shares.critical.looks() == 0.0) =>
             {
                 not_tested.push(NotTested { topic, reason: "the budget could not pay for it".to_owned() });
+            }
+            _ if !is_found(id) && hides_much(search, ledger, hypothesis) => {
+                not_tested.push(NotTested { topic, reason: "too much of the time has no stack".to_owned() });
             }
             _ => {}
         }
@@ -101,7 +113,7 @@ fn critical_share(ledger: &Ledger, wanted: fn(State) -> bool) -> f64 {
 }
 
 fn was_rejected(search: &Search, id: HypothesisId) -> bool {
-    search.experiment(id, &Focus::default()).is_some_and(|experiment| experiment.was_rejected)
+    search.experiment(id, &search.catalogue[id].root()).is_some_and(|experiment| experiment.was_rejected)
         || search.catalogue.parent(id).is_some_and(|parent| was_rejected(search, parent))
 }
 
@@ -116,5 +128,20 @@ fn absences(search: &Search, ledger: &Ledger, id: HypothesisId) -> Vec<bool> {
             of_parent.as_ref().is_some_and(|absences| absences[phase])
         }
     };
-    ledger.shares(hypothesis.metric).into_iter().enumerate().map(is_absent).collect()
+    let (metric, root) = (hypothesis.metric, hypothesis.root());
+    // Time with no stack may have been under the hypothesis's functions.
+    let mut rows = ledger.table.select(metric, &root);
+    rows.extend(unplaced(ledger, hypothesis));
+    ledger.table.shares(&rows, metric, &root).into_iter().enumerate().map(is_absent).collect()
+}
+
+/// The time that might belong to a hypothesis's scope, if it has one, but has no stack to tell.
+fn unplaced<'a>(ledger: &Ledger<'a>, hypothesis: &Hypothesis) -> Vec<Row<'a>> {
+    let rows = hypothesis.scope.iter().flat_map(|_| ledger.table.select(hypothesis.metric, &Focus::default()));
+    rows.filter(|row| row.site.stack.is_none()).collect()
+}
+
+fn hides_much(search: &Search, ledger: &Ledger, hypothesis: &Hypothesis) -> bool {
+    let hidden_s: f64 = unplaced(ledger, hypothesis).iter().map(|row| row.amount.critical_s).sum();
+    ratio(hidden_s, ledger.table.duration_s()) >= hypothesis.threshold_or(search.threshold)
 }

@@ -11,6 +11,8 @@ use crate::profile::{Amount, Profile, Site, ratio};
 /// samples.
 const LEAST_EXAMINED_PART: f64 = 0.25;
 const LEAST_EXAMINED_SAMPLES: f64 = 30.0;
+/// Total time is judged without the stacks of computing, or of waiting, only if that is at most this much of it.
+const LARGEST_UNSEEN_PART: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Row<'a> {
@@ -135,7 +137,7 @@ impl<'a> Table<'a> {
         }
         let shares = |(stretch, (critical_s, burden_s)): (usize, (f64, f64))| {
             let profile = self.profiles[stretch];
-            let looks = profile.looks_by(source(metric, focus));
+            let looks = self.looks(stretch, metric, focus);
             // A thread that works for a moment must not make that moment's cost look like a bottleneck.
             let working_s = self.working_s(stretch, &focus.machine).max(profile.duration_s);
             Shares {
@@ -144,6 +146,23 @@ impl<'a> Table<'a> {
             }
         };
         sums.into_iter().enumerate().map(shares).collect()
+    }
+
+    /// How many looks a value rests on. Total time is known as well as the less sampled of computing and waiting,
+    /// leaving out one that is neither measured nor large.
+    pub(crate) fn looks(&self, stretch: usize, metric: Metric, focus: &Focus) -> f64 {
+        let profile = self.profiles[stretch];
+        if metric != Metric::TotalTime {
+            return profile.looks_by(source(metric, focus));
+        }
+        let is_large = |stacks: Measurement| {
+            let rows = profile.rows.iter().filter(|(site, _)| site.located_by() == Some(stacks));
+            rows.map(|(_, amount)| amount.critical_s).sum::<f64>() > LARGEST_UNSEEN_PART * profile.duration_s
+        };
+        let looks =
+            [Measurement::CpuStacks, Measurement::WaitStacks].map(|stacks| (stacks, profile.looks_by(Some(stacks))));
+        let needed = looks.into_iter().filter(|(stacks, looks)| *looks > 0.0 || is_large(*stacks));
+        needed.map(|(_, looks)| looks).reduce(f64::min).unwrap_or(0.0)
     }
 
     pub(crate) fn working_s(&self, stretch: usize, machine: &MachineFocus) -> f64 {

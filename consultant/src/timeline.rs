@@ -9,10 +9,12 @@ use crate::view::Span;
 
 const METRICS: [Metric; 4] = [Metric::UserTime, Metric::SystemTime, Metric::WaitTime, Metric::ProcessorWait];
 
-/// Whether this cell is one of the timeline's, and so is not for an experiment to write.
+/// Whether this cell is a lane's or a named group's, and so is not for an experiment to write.
 pub(crate) fn owns(metric: Metric, focus: &Focus) -> bool {
     let is_lane = matches!(focus, Focus { code: CodeFocus::All, machine: MachineFocus::Thread(_), object: None });
-    is_lane && METRICS.contains(&metric)
+    let is_group =
+        matches!(&focus.code, CodeFocus::Group(group) if group.name.is_some() && *focus == Focus::on_group(group));
+    (is_lane && METRICS.contains(&metric)) || (is_group && metric == Metric::TotalTime)
 }
 
 pub(crate) fn record(grid: &mut Grid, span: Span, profile: &Profile) {

@@ -37,8 +37,10 @@ pub struct Summary {
     /// How many the job had over the whole run.
     pub threads: u64,
     pub processes: u64,
-    /// The mean number of processors that the job kept busy.
+    /// The mean number of processors that did useful work. Spinning is none.
     pub processors_used: f64,
+    #[serde(default)]
+    pub efficiency: Option<Efficiency>,
     /// Where the elapsed time went, largest part first. The shares add up to 1.
     pub breakdown: Vec<Part>,
     /// The job ended before anything could be decided.
@@ -46,6 +48,16 @@ pub struct Summary {
     /// Topics such as "disk" that were tested and never held.
     pub ruled_out: Vec<String>,
     pub not_tested: Vec<NotTested>,
+}
+
+/// How well the threads that do the work are used.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Efficiency {
+    pub threads: u32,
+    /// Their mean useful time over the greatest.
+    pub load_balance: f64,
+    /// Their mean useful time over the elapsed time.
+    pub parallel: f64,
 }
 
 /// Shares of elapsed time times the processors that the job used.
@@ -99,6 +111,12 @@ pub struct Finding {
     /// No one function holds the cost: it is spread over what `focus` calls or contains.
     pub spread: bool,
     pub cause: Option<Cause>,
+    /// For a deadlock, its threads. Each waits for the next, and the last for the first.
+    #[serde(default)]
+    pub cycle: Vec<Place>,
+    /// For an imbalance, the ids of the threads that the others wait for.
+    #[serde(default)]
+    pub slow_threads: Vec<u32>,
     /// The wait is on a peer that is no part of the job.
     pub outside_job: bool,
     /// Figures such as `calls_per_s`. What was not measured is absent.
@@ -113,6 +131,8 @@ pub struct Place {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub module: Option<String>,
+    /// The name of one of the user's groups of functions.
+    pub group: Option<String>,
     /// The costliest call path, outermost first. It may go on into the runtime.
     pub stack: Vec<String>,
     /// Outer frames of `stack` are missing.
@@ -131,7 +151,7 @@ pub struct Place {
 }
 
 /// Who made the focus wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
     pub place: Place,
     /// What it was doing: "computing", "waiting for the disk".

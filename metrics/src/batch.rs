@@ -78,6 +78,8 @@ pub struct Misses {
 pub struct Counts {
     /// How often it was given a processor.
     pub switches: u64,
+    /// How often it blocked.
+    pub sleeps: u64,
     pub page_faults: u64,
     /// Calls that read or write.
     pub io_calls: u64,
@@ -87,6 +89,7 @@ pub struct Counts {
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.switches += other.switches;
+        self.sleeps += other.sleeps;
         self.page_faults += other.page_faults;
         self.io_calls += other.io_calls;
         self.io_bytes += other.io_bytes;

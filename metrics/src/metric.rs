@@ -12,8 +12,10 @@ pub enum Wait {
     Lock,
     /// A condition variable, semaphore, channel, event descriptor or bare futex.
     Condition,
-    /// The rest of a team of threads.
+    /// The rest of a team of threads, some of which still have work.
     Barrier,
+    /// The next parallel region: the team is idle while one thread runs serial code.
+    Serial,
     Join,
     Child,
     Disk,
@@ -58,6 +60,15 @@ impl State {
         }
     }
 
+    pub fn waits_for_team(self) -> bool {
+        matches!(self.wait(), Some(Wait::Barrier | Wait::Serial))
+    }
+
+    /// On a processor, and getting something done.
+    pub fn is_useful(self) -> bool {
+        self.is_on_processor() && !matches!(self, Self::Spinning(_))
+    }
+
     pub fn is_on_processor(self) -> bool {
         use State::*;
         matches!(self, User | Allocating | Kernel | Paging | Calling(_) | Spinning(_))
@@ -78,6 +89,8 @@ impl State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
+    /// Computing and waiting alike, so its place needs the stacks of both. It is for groups of functions.
+    TotalTime,
     UserTime,
     AllocatorTime,
     /// The part of user time that cache misses explain. It is estimated from counts, and is no state of its own.
@@ -86,6 +99,10 @@ pub enum Metric {
     PagingTime,
     WaitTime,
     LockWait,
+    /// The part of lock waits that form a cycle. It is proved by seeing the cycle, and is no state of its own.
+    DeadlockTime,
+    BarrierWait,
+    SerialWait,
     ConditionWait,
     ChildWait,
     DiskWait,
@@ -108,13 +125,16 @@ impl Metric {
     /// The measurement that tells where the time goes, or to whom.
     pub fn explained_by(self) -> Option<Measurement> {
         match self {
-            Self::UserTime | Self::AllocatorTime => Some(Measurement::CpuStacks),
+            Self::TotalTime | Self::UserTime | Self::AllocatorTime => Some(Measurement::CpuStacks),
             Self::StallTime => Some(Measurement::CacheMisses),
             Self::SystemTime => None,
             Self::PagingTime => Some(Measurement::FaultStacks),
             Self::ProcessorWait | Self::ThrottledTime => Some(Measurement::Contention),
             Self::WaitTime
             | Self::LockWait
+            | Self::DeadlockTime
+            | Self::BarrierWait
+            | Self::SerialWait
             | Self::ConditionWait
             | Self::ChildWait
             | Self::DiskWait
@@ -127,14 +147,18 @@ impl Metric {
     pub fn includes(self, state: State) -> bool {
         let wait = state.wait();
         match self {
+            Self::TotalTime => state.is_on_processor() || wait.is_some(),
             Self::UserTime => matches!(state, State::User | State::Allocating),
             Self::AllocatorTime => state == State::Allocating,
-            Self::StallTime => false,
+            Self::StallTime | Self::DeadlockTime => false,
             Self::SystemTime => matches!(state, State::Kernel | State::Paging),
             Self::PagingTime => state == State::Paging,
             Self::WaitTime => wait.is_some(),
             Self::LockWait => wait == Some(Wait::Lock),
-            Self::ConditionWait => matches!(wait, Some(Wait::Condition | Wait::Barrier | Wait::Join)),
+
+            Self::BarrierWait => wait == Some(Wait::Barrier),
+            Self::SerialWait => wait == Some(Wait::Serial),
+            Self::ConditionWait => matches!(wait, Some(Wait::Condition | Wait::Join)),
             Self::ChildWait => wait == Some(Wait::Child),
             Self::DiskWait => wait == Some(Wait::Disk),
             Self::NetworkWait => wait == Some(Wait::Network),

@@ -5,32 +5,35 @@ use whyslow_consultant::{Cause, Finding, Summary};
 use crate::page::{CODE, FAINT, PLAIN, Page, SAVING, STRONG, unbroken};
 use crate::place::{self, with_short_names};
 use crate::story::Story;
-use crate::timing;
 use crate::words::{self, count, duration, percent};
+use crate::{deadlock, timing};
 
 const INDENT: &str = "   ";
 const MOST_LINKED: usize = 3;
 
-/// The line, without its newline, that says during the run that a finding was confirmed.
+/// The line, without its newline, that says during the run that a finding was confirmed. A deadlock gets more
+/// lines, since the job may never reach its report.
 pub fn progress_line(finding: &Finding, colour: bool) -> String {
     let mut page = Page::new(colour, usize::MAX);
+    let found = (FAINT, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s)));
     let verdict = if finding.harmless { ", but not delaying the job" } else { "" };
+    let size = format!("{}, {} of {} time{verdict}", whereabouts(finding), percent(finding.share), whose(finding));
     page.paragraph(
         "",
-        &[
-            (FAINT, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s))),
-            (STRONG, title(finding)),
-            (
-                PLAIN,
-                format!("{}, {} of {} time{verdict}", whereabouts(finding), percent(finding.share), whose(finding)),
-            ),
-        ],
+        &[found, (STRONG, title(finding)), (PLAIN, if finding.cycle.is_empty() { size } else { String::new() })],
     );
+    deadlock::tell(&mut page, INDENT, &finding.cycle);
     page.finish().trim_end().to_owned()
 }
 
 pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, summary: &Summary) {
     let lead = story.lead;
+    if !lead.cycle.is_empty() {
+        let since = lead.when.first().map(|[start_s, _]| format!("stuck from {} on", duration(*start_s)));
+        page.columns(&format!("{rank}. "), &[(STRONG, title(lead))], &[(SAVING, since.unwrap_or_default())]);
+        deadlock::tell(page, INDENT, &lead.cycle);
+        return page.sentence(INDENT, PLAIN, &lead.advice);
+    }
     let fix = if lead.gain_if_halved.is_some() { "removing" } else { "fixing" };
     let saves = format!("{fix} it saves {}", saving(lead.gain, summary));
     page.columns(&format!("{rank}. "), &[(STRONG, title(lead))], &[(SAVING, saves)]);
@@ -49,7 +52,7 @@ pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, summary: &Summar
     page.sentence(INDENT, PLAIN, &with_short_names(&lead.advice, lead));
 
     let causes = story.causes.iter().map(|cause| ("Behind it: ", cause));
-    let linked: Vec<_> = causes.chain(story.effects.iter().map(|effect| ("Same cause: ", effect))).collect();
+    let linked: Vec<_> = causes.chain(story.effects.iter().map(|effect| ("It holds up others: ", effect))).collect();
     for (label, finding) in linked.iter().take(MOST_LINKED) {
         page.paragraph(INDENT, &[(STRONG, (*label).to_owned()), (PLAIN, linked_account(finding, summary))]);
     }
@@ -107,10 +110,11 @@ fn account(finding: &Finding, summary: &Summary) -> String {
         text += &format!(" ({})", figures.join(", "));
     }
     if let Some(cause) = &finding.cause {
-        text += &format!(", while {}", blame(cause, summary));
+        text += &format!(", while {}", blame(cause, &finding.slow_threads, summary));
     }
     text.push('.');
-    if finding.cause.as_ref().is_some_and(|cause| cause.inferred) {
+    // At a barrier there is no doubt that the threads which still work are the ones waited for.
+    if finding.cause.as_ref().is_some_and(|cause| cause.inferred) && finding.slow_threads.is_empty() {
         text += " That cause is inferred from who was working at the time.";
     }
     if finding.outside_job {
@@ -122,15 +126,21 @@ fn account(finding: &Finding, summary: &Summary) -> String {
     text
 }
 
-fn blame(cause: &Cause, summary: &Summary) -> String {
-    let who = place::task(&cause.place, summary).unwrap_or_else(|| "another thread".to_owned());
+fn blame(cause: &Cause, slow_threads: &[u32], summary: &Summary) -> String {
+    let who = match slow_threads {
+        [_, _, ..] if slow_threads.len() <= MOST_LINKED => {
+            format!("one of threads {}", slow_threads.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
+        }
+        [_, _, ..] => format!("one of {} slower threads", slow_threads.len()),
+        _ => place::task(&cause.place, summary).unwrap_or_else(|| "another thread".to_owned()),
+    };
     let place = place::brief(&cause.place).map(|place| format!(" in {place}")).unwrap_or_default();
     format!("{who} is {}{place}", cause.activity)
 }
 
 fn linked_account(finding: &Finding, summary: &Summary) -> String {
     let line = one_line(finding);
-    if finding.harmless {
+    if finding.harmless || finding.gain < 0.005 {
         return format!("{line}.");
     }
     let (fix, gain) = finding.gain_if_halved.map_or(("Fixing", finding.gain), |gain| ("Halving", gain));

@@ -77,6 +77,10 @@ struct Summary<'a> {
     processes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     processors_used: Option<Number<2>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load_balance: Option<Fraction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parallel_efficiency: Option<Fraction>,
     breakdown: Vec<Part<'a>>,
     #[serde(skip_serializing_if = "Not::not")]
     too_short: bool,
@@ -114,6 +118,10 @@ struct Finding<'a> {
     spread: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<Cause<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cycle: Vec<Place<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slow_threads: Option<&'a [u32]>,
     #[serde(skip_serializing_if = "Not::not")]
     outside_job: bool,
     evidence: BTreeMap<&'a str, f64>,
@@ -130,6 +138,8 @@ struct Place<'a> {
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     module: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stack: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Not::not")]
@@ -198,6 +208,8 @@ impl<'a> Summary<'a> {
             threads: known(summary.threads),
             processes: known(summary.processes),
             processors_used: (summary.threads > 0).then_some(Number(summary.processors_used)),
+            load_balance: summary.efficiency.map(|efficiency| Number(efficiency.load_balance)),
+            parallel_efficiency: summary.efficiency.map(|efficiency| Number(efficiency.parallel)),
             breakdown: summary.breakdown.iter().map(part).collect(),
             too_short: summary.too_short,
             ruled_out: &summary.ruled_out,
@@ -227,6 +239,8 @@ impl<'a> Finding<'a> {
                 inferred: cause.inferred,
                 finding: cause.finding.filter(|&index| index < findings),
             }),
+            cycle: finding.cycle.iter().map(Place::of).collect(),
+            slow_threads: known(finding.slow_threads.as_slice()),
             outside_job: finding.outside_job,
             evidence: measured.map(|(name, value)| (name.as_str(), four_digits(*value))).collect(),
             advice: &finding.advice,
@@ -241,6 +255,7 @@ impl<'a> Place<'a> {
             file: place.file.as_deref(),
             line: place.line.and_then(known),
             module: place.module.as_deref(),
+            group: place.group.as_deref(),
             stack: known(place.stack.as_slice()),
             truncated: place.truncated,
             call: place.call.as_deref(),

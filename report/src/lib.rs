@@ -3,6 +3,7 @@
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
 
+mod deadlock;
 mod finding;
 mod json;
 mod names;

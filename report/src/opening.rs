@@ -22,6 +22,7 @@ pub(crate) fn write(page: &mut Page, Run { info, view }: &Run) {
     let elapsed = unbroken(&duration(summary.elapsed_s));
     let rest = format!("{pid} {verb} {elapsed}{}{}.{}", tasks(summary), breakdown(summary), cost(summary));
     page.paragraph("", &[(STRONG, command(&info.command)), (PLAIN, rest)]);
+    page.sentence("", PLAIN, &efficiency(summary));
     page.sentence("", WARNING, &caveats(info).join(" "));
 }
 
@@ -77,6 +78,17 @@ fn breakdown(summary: &Summary) -> String {
     let large = summary.breakdown.iter().filter(|part| part.share >= SMALLEST_PART).take(MOST_PARTS);
     let parts: Vec<String> = large.map(|part| format!("{} {}", percent(part.share), part.activity)).collect();
     if parts.is_empty() { String::new() } else { format!(": {}", parts.join(", ")) }
+}
+
+fn efficiency(summary: &Summary) -> String {
+    let Some(efficiency) = summary.efficiency.filter(|_| !summary.too_short) else { return String::new() };
+    format!(
+        "Its {} working threads really used {:.1} processors: load balance {}, parallel efficiency {}.",
+        efficiency.threads,
+        summary.processors_used,
+        percent(efficiency.load_balance),
+        percent(efficiency.parallel)
+    )
 }
 
 fn cost(summary: &Summary) -> String {

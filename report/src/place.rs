@@ -42,7 +42,9 @@ pub(crate) fn circumstances(finding: &Finding, summary: &Summary) -> String {
     let peer = place.peer.as_deref().filter(|peer| !finding.title.contains(peer));
     let peer = peer.map(|peer| format!("with {peer} at the other end"));
     let task = task(place, summary).map(|task| format!("in {task}"));
-    [call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let group = place.group.as_deref().map(|group| format!("the {group} group"));
+    let group = group.filter(|group| !finding.title.contains(group)).map(|group| format!("under {group}"));
+    [group, call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// Such as "audit_entries (ledger.c:5)".

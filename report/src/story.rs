@@ -3,7 +3,7 @@
 use whyslow_consultant::Finding;
 
 pub(crate) struct Story<'a> {
-    /// The highest-ranked finding that is worth fixing, or the highest-ranked if none is.
+    /// The finding that heads it.
     pub(crate) lead: &'a Finding,
     /// What the lead waits for, what that waits for, and so on.
     pub(crate) causes: Vec<&'a Finding>,
@@ -11,13 +11,18 @@ pub(crate) struct Story<'a> {
     pub(crate) effects: Vec<&'a Finding>,
 }
 
-/// In the order of their leads. Every finding is in exactly one.
+/// In the order of their highest-ranked findings. Every finding is in exactly one.
 pub(crate) fn stories(findings: &[Finding]) -> Vec<Story<'_>> {
     let chains: Vec<Vec<usize>> = (0..findings.len()).map(|index| chain(findings, index)).collect();
     let mut untold: Vec<usize> = (0..findings.len()).collect();
     untold.sort_by_key(|&index| findings[index].harmless);
     let mut stories = Vec::new();
-    while let Some(&lead) = untold.first() {
+    while let Some(&first) = untold.first() {
+        // A wait with a fix of its own, such as a lock, shows the shape of the problem better than its cause does.
+        let is_telling = |index: &usize| {
+            *index != first && chains[*index].contains(&first) && has_own_fix(&findings[*index], &findings[first])
+        };
+        let lead = untold.iter().copied().find(is_telling).unwrap_or(first);
         let path = &chains[lead];
         let members: Vec<usize> =
             untold.extract_if(.., |index| chains[*index].iter().any(|link| path.contains(link))).collect();
@@ -30,6 +35,11 @@ pub(crate) fn stories(findings: &[Finding]) -> Vec<Story<'_>> {
         });
     }
     stories
+}
+
+fn has_own_fix(wait: &Finding, cause: &Finding) -> bool {
+    let is_structural = wait.hypothesis.starts_with("wait/lock") || wait.hypothesis.starts_with("parallel/");
+    is_structural && !wait.harmless && wait.gain >= cause.gain / 3.0
 }
 
 /// A finding and its causes. A file may hold any index, and threads can wait for each other in turn.

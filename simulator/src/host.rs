@@ -212,7 +212,8 @@ impl Host {
         let misses = misses.collect();
         task.times_s.fill(0.0);
         watch.samples.fill(0);
-        let counts = Counts { switches: std::mem::take(&mut task.switches), ..Counts::default() };
+        let sleeps = std::mem::take(&mut task.sleeps);
+        let counts = Counts { switches: sleeps + u64::from(task.is_running()), sleeps, ..Counts::default() };
         Some(ThreadReport { thread: Arc::clone(&watch.thread), slices, misses, counts, ended })
     }
 }

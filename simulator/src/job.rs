@@ -45,7 +45,7 @@ impl Step {
 
     /// The lock is named `lock_N`.
     pub fn lock(path: &str, lock: usize) -> Self {
-        Self::new(Action::Lock(lock), State::Blocked(Wait::Lock), path).on(ObjectKind::Lock, &format!("lock_{lock}"))
+        Self::new(Action::Lock(lock), State::Blocked(Wait::Lock), path).on(ObjectKind::Lock, &lock_name(lock))
     }
 
     pub fn unlock(lock: usize) -> Self {
@@ -127,10 +127,23 @@ impl Job {
         job
     }
 
+    /// The same job, with the lock gone.
+    pub fn without_lock(&self, name: &str) -> Self {
+        let mut job = self.clone();
+        let is_that_lock =
+            |step: &Step| matches!(step.action, Action::Lock(lock) | Action::Unlock(lock) if lock_name(lock) == name);
+        job.threads.iter_mut().flatten().for_each(|turn| turn.steps.retain(|step| !is_that_lock(step)));
+        job
+    }
+
     /// How long it takes when nobody watches.
     pub fn elapsed_s(&self) -> f64 {
         let mut machine = Machine::new(self);
         machine.advance_to(f64::MAX);
         machine.now_s
     }
+}
+
+fn lock_name(lock: usize) -> String {
+    format!("lock_{lock}")
 }

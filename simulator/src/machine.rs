@@ -28,7 +28,7 @@ pub(crate) struct Task {
     /// Since they were last taken.
     pub(crate) times_s: Vec<f64>,
     pub(crate) queued_s: f64,
-    pub(crate) switches: u64,
+    pub(crate) sleeps: u64,
 }
 
 impl Task {
@@ -42,7 +42,7 @@ impl Task {
     }
 
     fn step_on(&mut self) {
-        self.switches += u64::from(self.progress != Progress::Arriving && !self.is_running());
+        self.sleeps += u64::from(self.progress != Progress::Arriving && !self.is_running());
         self.progress = Progress::Arriving;
         self.at += 1;
         let Some((steps, turns)) = self.loops.front_mut().filter(|(steps, _)| self.at == steps.end) else { return };
@@ -85,7 +85,7 @@ impl Machine {
                 random: random.fork(),
                 times_s,
                 queued_s: 0.0,
-                switches: 0,
+                sleeps: 0,
             }
         });
         let mut machine = Self {

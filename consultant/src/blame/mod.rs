@@ -2,10 +2,12 @@
 
 mod causes;
 mod chains;
+mod deadlock;
 mod standing;
 mod wait_graph;
 
 pub(crate) use causes::{Causes, Culprit, Link};
 pub(crate) use chains::{Chains, Instant, LaneSet};
+pub(crate) use deadlock::{Cycle, Deadlocks, Waiter};
 pub(crate) use standing::{Role, Standing};
 pub(crate) use wait_graph::WaitGraph;

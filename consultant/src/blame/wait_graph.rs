@@ -50,7 +50,7 @@ impl<'a> Node<'a> {
     pub(crate) fn is_supervising(&self) -> bool {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
-            None | Some(Wait::Lock | Wait::Barrier) => false,
+            None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
             Some(_) => !self.member.is_working(),
         }
     }

@@ -1,13 +1,15 @@
 //! Names who made a focus wait.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use whyslow_metrics::{CodeFocus, Focus, State, Wait};
+use whyslow_metrics::{CodeFocus, Focus, Frame, LaneId, State, Wait};
 
-use super::Cost;
 use super::place::{self, Spot};
+use super::{Cost, team};
 use crate::blame::{Culprit, Link};
 use crate::ledger::Ledger;
+use crate::profile::{Amount, ratio};
 use crate::sketch::{dominant, ranked};
 use crate::view::Place;
 
@@ -15,7 +17,7 @@ use crate::view::Place;
 const CAUSED_PART: f64 = 0.3;
 /// A function is named as the cause if it has this much of the culprits' time.
 const NAMED_PART: f64 = 0.25;
-/// Stacks from the very moments of the wait are used once this many of the culprits' sightings in a hundred have one.
+/// Stacks from the very moments of the wait are used once this part of the culprits' sightings has one.
 const PAIRED_PART: f64 = 0.02;
 
 pub(super) struct Origin {
@@ -23,10 +25,16 @@ pub(super) struct Origin {
     pub(super) focus: Focus,
     pub(super) place: Place,
     pub(super) inferred: bool,
+    /// The threads that were waited for most.
+    pub(super) lanes: Vec<LaneId>,
+    /// The part of the wait for which they were running.
+    pub(super) running_part: f64,
+    /// Where they entered the user's code.
+    pub(super) entry: Option<Arc<Frame>>,
 }
 
 pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
-    let total_s = |part: fn(&crate::profile::Amount) -> f64| cost.rows.iter().map(|row| part(&row.amount)).sum::<f64>();
+    let total_s = |part: fn(&Amount) -> f64| cost.rows.iter().map(|row| part(&row.amount)).sum::<f64>();
     if total_s(|amount| amount.internal_s) < CAUSED_PART * total_s(|amount| amount.working_s) {
         return None;
     }
@@ -35,6 +43,9 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     let is_ours = |link: &Link| waits.contains(&(Some(link.wait), link.function.as_ref(), link.object.as_ref()));
     let links = ledger.causes.links.iter().filter(|(link, _)| is_ours(link));
     let mut culprits: Vec<(&Culprit, f64)> = links.map(|(link, time_s)| (&link.culprit, *time_s)).collect();
+
+    let running_s = culprits.iter().filter(|(culprit, _)| culprit.wait.is_none()).map(|(_, time_s)| time_s).sum();
+    let running_part = ratio(running_s, culprits.iter().map(|(_, time_s)| time_s).sum());
 
     // Running threads seldom come with a stack, so the state and the process are settled first, without stacks.
     let kind = |culprit: &Culprit| (culprit.wait, &ledger.table.lane(culprit.lane).process);
@@ -52,7 +63,13 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     };
     let inside: Vec<Spot> =
         spots.into_iter().filter(|spot| focus.code.contains(spot.stack.map(AsRef::as_ref))).collect();
+    let entries = ranked(inside.iter().filter_map(|spot| Some((team::entry(spot.stack?)?, spot.weight))));
+    let lanes = ranked(culprits.iter().map(|(culprit, time_s)| (culprit.lane, *time_s)));
+    let (_, most_s) = *lanes.first()?;
     Some(Origin {
+        lanes: lanes.into_iter().filter(|(_, time_s)| *time_s >= most_s / 2.0).map(|(lane, _)| lane).collect(),
+        running_part,
+        entry: entries.first().map(|(frame, _)| Arc::clone(frame)),
         state: chosen.0.map_or(State::User, State::Blocked),
         place: place::describe(&focus, &inside),
         focus,

@@ -40,7 +40,7 @@ impl<'a> Cost<'a> {
         }
         let phases = || (0..held.len()).filter(|phase| held[*phase]);
         let held_s: f64 = phases().map(|phase| table.profiles[phase].duration_s).sum();
-        let looks: f64 = phases().map(|phase| table.profiles[phase].looks_by(source)).sum();
+        let looks: f64 = phases().map(|phase| table.looks(phase, metric, focus)).sum();
 
         let life_s =
             |lane: LaneId| phases().map(|phase| table.working_s(phase, &MachineFocus::Thread(lane))).sum::<f64>();

@@ -47,13 +47,10 @@ pub(super) fn figures(table: &Table, cost: &Cost) -> BTreeMap<String, f64> {
             let capacity_s = phases().map(|profile| profile.capacity_s).sum();
             vec![("runnable_threads", ratio(wanting_s, cost.held_s)), ("processors", ratio(capacity_s, cost.held_s))]
         }
-        // Being preempted counts as a switch too, so the count means waits only where that is rare.
-        _ if describes(is_blocked) && time_s(&table.rows, |state| state == State::Runnable) < 0.1 * cost.bearers_s => {
-            vec![
-                ("waits_per_s", per_s(counts.switches)),
-                ("mean_wait_s", ratio(time_s(cost.rows, is_blocked), counts.switches as f64)),
-            ]
-        }
+        _ if describes(is_blocked) => vec![
+            ("waits_per_s", per_s(counts.sleeps)),
+            ("mean_wait_s", ratio(time_s(cost.rows, is_blocked), counts.sleeps as f64)),
+        ],
         _ => Vec::new(),
     };
     figures.into_iter().filter(|(_, value)| *value > 0.0).map(|(name, value)| (name.to_owned(), value)).collect()

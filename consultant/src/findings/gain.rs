@@ -1,13 +1,13 @@
 //! What removing a cost would save.
 //!
 //! The saving starts as the cost's critical time, and is capped by whatever would hold the job up next: another
-//! thread's chain of work, or the processors' capacity.
+//! thread's chain of work, a lock that is nearly always held, or the processors' capacity.
 
 use std::collections::BTreeMap;
 
 use whyslow_metrics::{LaneId, State};
 
-use super::Cost;
+use super::{Cost, locks};
 use crate::blame::{Instant, LaneSet};
 use crate::evidence::Evidence;
 use crate::ledger::Ledger;
@@ -27,15 +27,12 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
     }
     let (present, slight): (Vec<Row>, Vec<Row>) = cost.rows.iter().partition(|row| cost.present[row.stretch]);
     let slight_s: f64 = slight.iter().map(|row| row.amount.critical_s).sum();
-    part * slight_s + Fix::new(ledger, cost, &present, part).saving_s().max(0.0)
+    let fix = Fix::new(ledger, cost, &present, part);
+    part * slight_s + fix.saving_s().min(locks::cap_s(ledger, cost, part, fix.duration_s)).max(0.0)
 }
 
 fn is_queued(state: State) -> bool {
     matches!(state, State::Runnable | State::Throttled)
-}
-
-fn is_useful_work(state: State) -> bool {
-    state.is_on_processor() && !matches!(state, State::Spinning(_))
 }
 
 /// One lane's time in the phases that have the cost.
@@ -99,12 +96,12 @@ impl<'a> Fix<'a> {
             } else {
                 lane.held_up_s += amount.internal_s;
             }
-            fix.work_s += if is_useful_work(site.state) { amount.time_s } else { 0.0 };
+            fix.work_s += if site.state.is_useful() { amount.time_s } else { 0.0 };
         }
         for Row { site, amount, .. } in rows {
             fix.lanes.entry(site.lane).or_default().removed_s += part * (amount.time_s - amount.internal_s);
             fix.critical_s += part * amount.critical_s;
-            fix.removed_work_s += if is_useful_work(site.state) { part * amount.time_s } else { 0.0 };
+            fix.removed_work_s += if site.state.is_useful() { part * amount.time_s } else { 0.0 };
         }
         fix
     }

@@ -2,9 +2,12 @@
 
 mod cause;
 mod cost;
+mod deadlock;
 mod figures;
 mod gain;
+mod locks;
 mod place;
+mod team;
 mod wording;
 
 use cost::Cost;
@@ -23,18 +26,24 @@ use crate::view::{Cause, Finding};
 
 /// A cost is harmless if a fix would save less than this part of it.
 const HARMLESS_PART: f64 = 0.15;
+/// Gains that are closer than this cannot be told apart.
+const GAIN_ERROR: f64 = 0.05;
 
 pub(crate) fn findings(search: &Search, ledger: &Ledger) -> Vec<Finding> {
     let mut judge = Confirmed { search, table: &ledger.table };
     let mut explanations = explain(&ledger.table, &search.catalogue, search.threshold, &mut judge);
     settle_stalls(&mut explanations);
+    deadlock::explain(search, ledger, &mut explanations);
     let mut drafts: Vec<Draft> =
         explanations.iter().filter_map(|explanation| draft(search, ledger, explanation)).collect();
 
-    // A victim is never worth more than its cause, and comes after it.
+    // A cause comes before its victims, unless it is only a part of what they wait for.
     for index in 0..drafts.len() {
         if let Some(cause) = cause_among(&drafts[index], &drafts, ledger) {
-            drafts[index].finding.gain = drafts[index].finding.gain.min(drafts[cause].finding.gain);
+            let (cause_gain, gain) = (drafts[cause].finding.gain, &mut drafts[index].finding.gain);
+            if *gain < cause_gain + GAIN_ERROR {
+                *gain = gain.min(cause_gain);
+            }
         }
     }
     drafts.sort_by(|a, b| {
@@ -98,8 +107,13 @@ fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>)
     let cost = Cost::new(table, explanation, experiment.metric, experiment.threshold);
     let share = cost.share.share()?;
     let gain_of = |part: f64| ratio(gain::saving_s(ledger, &cost, part), table.duration_s()).clamp(0.0, 1.0);
-    let gain = gain_of(1.0);
     let origin = cause::origin(ledger, &cost);
+    let is_about_team = team::is_about_team(experiment.metric);
+    let gain = if is_about_team {
+        ratio(team::saving_s(ledger, &cost, origin.as_ref())?, table.duration_s()).clamp(0.0, 1.0)
+    } else {
+        gain_of(1.0)
+    };
     let spots: Vec<Spot> = cost.held_rows().map(|row| spot(table, row)).collect();
     let has_peer = cost.held_rows().all(|row| matches!(row.site.state.wait(), Some(Wait::Network | Wait::Pipe)));
     let internal: f64 = cost.held_rows().map(|row| row.weight() * row.amount.internal_part()).sum();
@@ -108,7 +122,7 @@ fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>)
         hypothesis: hypothesis.name.clone(),
         title: String::new(),
         gain,
-        gain_if_halved: (experiment.metric == Metric::UserTime).then(|| gain_of(0.5)),
+        gain_if_halved: matches!(experiment.metric, Metric::UserTime | Metric::TotalTime).then(|| gain_of(0.5)),
         harmless: gain < experiment.threshold && gain * table.duration_s() < HARMLESS_PART * share * cost.held_s,
         share,
         interval: cost.share.interval(),
@@ -121,8 +135,21 @@ fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>)
             .cell(experiment.metric, &experiment.focus)
             .map(|cell| cell.histogram.clone())
             .unwrap_or_default(),
-        focus: place::describe(&explanation.narrowed, &spots),
-        spread: !matches!(explanation.narrowed.code, CodeFocus::Function(_)),
+        focus: if is_about_team {
+            team::region(&spots, origin.as_ref())
+        } else {
+            place::describe_with_groups(&explanation.narrowed, &spots, hypothesis, search.catalogue.groups())
+        },
+        cycle: Vec::new(),
+        slow_threads: origin
+            .iter()
+            .filter(|_| is_about_team)
+            .flat_map(|origin| &origin.lanes)
+            .filter_map(|lane| table.lane(*lane).tid)
+            .collect(),
+        spread: !is_about_team
+            && hypothesis.scope.is_none()
+            && !matches!(explanation.narrowed.code, CodeFocus::Function(_)),
         cause: origin.as_ref().map(|origin| Cause {
             place: origin.place.clone(),
             activity: activity(&search.catalogue, origin.state).to_owned(),
@@ -133,7 +160,12 @@ fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>)
         evidence: figures::figures(table, &cost),
         advice: String::new(),
     };
-    Some(Draft { finding, explanation, origin })
+    Some(match ledger.deadlock.filter(|_| experiment.metric == Metric::DeadlockTime) {
+        Some(cycle) => {
+            Draft { finding: deadlock::complete(finding, cycle, ledger, explanation), explanation, origin: None }
+        }
+        None => Draft { finding, explanation, origin },
+    })
 }
 
 fn spot<'a>(table: &Table<'a>, row: &Row<'a>) -> Spot<'a> {

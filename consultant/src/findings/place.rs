@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Lane, Object, Stack};
+use whyslow_hypotheses::Hypothesis;
+use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Group, Lane, Object, Stack};
 
 use crate::sketch::{dominant, ranked};
 use crate::view::Place;
@@ -43,6 +44,7 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
     let stacks: Vec<(&Stack, f64)> = stacks.filter(|(stack, _)| focus.code.contains(Some(stack))).collect();
     match &focus.code {
         CodeFocus::All => {}
+        CodeFocus::Group(group) => place.group.clone_from(&group.name),
         CodeFocus::Module(module) => place.module = Some(module.clone()),
         CodeFocus::Function(function) => add_code(&mut place, function, &stacks, Stack::own_depth),
         CodeFocus::Under(function) => {
@@ -56,6 +58,34 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
                 .truncate(place.stack.iter().position(|name| *name == function.name).map_or(0, |depth| depth + 1));
         }
     }
+    place
+}
+
+/// Also names the costliest function of the hypothesis's scope, and the innermost of `groups` that holds the cost.
+pub(super) fn describe_with_groups(
+    focus: &Focus,
+    spots: &[Spot],
+    hypothesis: &Hypothesis,
+    groups: &[Arc<Group>],
+) -> Place {
+    let mut place = describe(focus, spots);
+    let stacks = || spots.iter().filter_map(|spot| Some((&**spot.stack?, spot.weight)));
+    if let Some(scope) = &hypothesis.scope {
+        let member = |stack: &Stack| Some(Arc::clone(&stack.frames()[scope.depth_in(stack)?].function));
+        if let Some((Some(function), _)) = ranked(stacks().map(|(stack, weight)| (member(stack), weight))).first() {
+            let charged: Vec<_> = stacks().filter(|(stack, _)| member(stack).as_ref() == Some(function)).collect();
+            add_code(&mut place, function, &charged, |stack| scope.depth_in(stack));
+        }
+    }
+    let total: f64 = spots.iter().map(|spot| spot.weight).sum();
+    let mean_depth = |group: &Group| {
+        let inside = stacks().filter_map(|(stack, weight)| Some((group.depth_in(stack)? as f64, weight)));
+        let (depths, held) =
+            inside.fold((0.0, 0.0), |sums, (depth, weight)| (sums.0 + depth * weight, sums.1 + weight));
+        (held > CONFINED_PART * total).then(|| depths / held)
+    };
+    let holders = groups.iter().filter_map(|group| Some((group, mean_depth(group)?)));
+    place.group = place.group.or_else(|| holders.max_by(|a, b| a.1.total_cmp(&b.1))?.0.name.clone());
     place
 }
 

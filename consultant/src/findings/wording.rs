@@ -16,6 +16,7 @@ pub(super) fn facts(finding: &Finding) -> Facts {
         (Fact::Function, function),
         (Fact::Region, region),
         (Fact::Line, place.file.as_deref().zip(place.line).map(|(file, line)| format!("{}:{line}", base_name(file)))),
+        (Fact::Group, place.group.clone()),
         (Fact::Call, place.call.clone()),
         (Fact::Object, place.object.clone()),
         (Fact::Peer, place.peer.clone()),
@@ -43,6 +44,9 @@ pub(super) fn facts(finding: &Finding) -> Facts {
 }
 
 fn region(place: &Place) -> String {
+    if let (None, None, Some(group)) = (&place.function, &place.module, &place.group) {
+        return format!("the {group} group");
+    }
     match (&place.function, &place.module, &place.process) {
         (Some(caller), ..) => format!("{caller} and its callees"),
         (None, Some(module), _) => base_name(module).to_owned(),

@@ -95,6 +95,11 @@ impl Experiment {
         self.source().or(self.metric.explained_by().filter(|_| refines)).filter(|_| self.is_open())
     }
 
+    /// Total time needs the stacks of waiting threads as well as those of running ones.
+    pub(super) fn also_wants(&self) -> Option<Measurement> {
+        (self.metric == Metric::TotalTime && self.is_open()).then_some(Measurement::WaitStacks)
+    }
+
     pub(super) fn expected_share(&self) -> f64 {
         if self.fresh_s > 0.0 { self.fresh.value() } else { self.suspicion }
     }

@@ -1,15 +1,17 @@
 //! The search graph: which experiments exist, and how each came about.
 
 mod experiment;
+mod groups;
 mod nominate;
 
 use std::collections::BTreeMap;
 
 pub(crate) use experiment::Experiment;
+use groups::Groups;
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
 use whyslow_hypotheses::{Catalogue, HypothesisId};
-use whyslow_metrics::{Focus, Grid, Measurement};
+use whyslow_metrics::{Focus, Grid, Measurement, Metric};
 
 use crate::budget::Demand;
 use crate::log::Log;
@@ -33,6 +35,7 @@ pub(crate) struct Search {
     pub(crate) refusals: BTreeMap<Measurement, String>,
     pub(crate) log: Log,
     pub(crate) grid: Grid,
+    pub(crate) groups: Groups,
     pub(crate) now_s: f64,
     pub(crate) dropped_a_confirmation: bool,
     /// An edge leads from an experiment to one that refines it.
@@ -44,6 +47,7 @@ pub(crate) struct Search {
 impl Search {
     pub(crate) fn new(catalogue: Catalogue, threshold: f64, refusals: BTreeMap<Measurement, String>) -> Self {
         let mut search = Self {
+            groups: Groups::new(&catalogue),
             catalogue,
             threshold,
             refusals,
@@ -67,14 +71,20 @@ impl Search {
         self.nodes.get(&(hypothesis, focus.clone())).map(|node| &self.graph[*node])
     }
 
+    /// All but a deadlock's.
+    fn sampled_nodes(&self) -> Vec<NodeIndex> {
+        self.graph.node_indices().filter(|node| self.graph[*node].metric != Metric::DeadlockTime).collect()
+    }
+
     /// Gives one batch to every open experiment.
     pub(crate) fn test(&mut self, span: Span, table: &Table) -> Outcome {
+        self.groups.record(&mut self.grid, span, table);
         let (mut verdicts, mut outcome) = (Vec::new(), Outcome::default());
-        for node in self.graph.node_indices().collect::<Vec<_>>() {
+        for node in self.sampled_nodes() {
             let experiment = &mut self.graph[node];
             // The counters are read anyway, so their cells are kept up even after a rejection.
             if !(experiment.is_open() || experiment.focus.is_whole_job())
-                || table.profiles[0].looks_by(experiment.source()) == 0.0
+                || table.looks(0, experiment.metric, &experiment.focus) == 0.0
             {
                 continue;
             }
@@ -108,6 +118,25 @@ impl Search {
         }
     }
 
+    pub(crate) fn deadlock_hypothesis(&self) -> Option<HypothesisId> {
+        self.catalogue.iter().find(|(_, hypothesis)| hypothesis.metric == Metric::DeadlockTime).map(|(id, _)| id)
+    }
+
+    /// Settles the one experiment that needs no samples. Returns whether a deadlock is news.
+    pub(crate) fn note_deadlock(&mut self, exists: bool) -> bool {
+        let Some(key) = self.deadlock_hypothesis().map(|id| (id, Focus::default())) else { return false };
+        let node = match self.nodes.get(&key).copied() {
+            Some(node) if (self.graph[node].status == Status::True) != exists => node,
+            None if exists => self.add(key, None),
+            _ => return false,
+        };
+        let experiment = &mut self.graph[node];
+        experiment.status = if exists { Status::True } else { Status::False };
+        experiment.confirmed_at_s = exists.then_some(self.now_s);
+        self.record(node, if exists { "threads wait for each other in a cycle" } else { "the cycle has dissolved" });
+        exists
+    }
+
     /// A verdict is about one phase, so a new phase puts them in doubt.
     pub(crate) fn start_phase(&mut self, phase: u32, started_at_s: f64) {
         self.log.record(
@@ -115,7 +144,7 @@ impl Search {
             Event::Phase { phase },
             format!("the job's behaviour changed at {started_at_s:.1} s"),
         );
-        for node in self.graph.node_indices().collect::<Vec<_>>() {
+        for node in self.sampled_nodes() {
             let experiment = &mut self.graph[node];
             experiment.forgive();
             if experiment.is_open() {
@@ -130,19 +159,19 @@ impl Search {
     pub(crate) fn demands(&self) -> BTreeMap<Measurement, Demand> {
         let mut demands = BTreeMap::<Measurement, Demand>::new();
         for experiment in self.experiments() {
-            let Some(wanted) = experiment.wants().filter(|wanted| !self.refusals.contains_key(wanted)) else {
-                continue;
-            };
-            let demand = demands.entry(wanted).or_default();
-            demand.expected_gain = demand.expected_gain.max(experiment.expected_share());
-            demand.urgent |= experiment.is_urgent();
+            let wanted = experiment.wants().into_iter().chain(experiment.also_wants());
+            for wanted in wanted.filter(|wanted| !self.refusals.contains_key(wanted)) {
+                let demand = demands.entry(wanted).or_default();
+                demand.expected_gain = demand.expected_gain.max(experiment.expected_share());
+                demand.urgent |= experiment.is_urgent();
+            }
         }
         demands
     }
 
     /// Moves experiments into and out of the queue, as their measurements are refused and granted.
     pub(crate) fn note_grants(&mut self, rates: &BTreeMap<Measurement, f64>) {
-        for node in self.graph.node_indices().collect::<Vec<_>>() {
+        for node in self.sampled_nodes() {
             let experiment = &mut self.graph[node];
             let granted = experiment.source().is_none_or(|source| rates.contains_key(&source));
             let (status, reason) = match (experiment.status, granted) {
@@ -188,11 +217,15 @@ impl Search {
         let [low, high] = experiment.fresh.larger().interval().map(|end| 100.0 * end);
         let reason =
             format!("its share is {low:.0} to {high:.0}%, against a threshold of {:.0}%", 100.0 * experiment.threshold);
-        let refines_why = (verdict == Status::True && experiment.focus.is_whole_job()).then_some(experiment.hypothesis);
+        let refines_why = (verdict == Status::True && self.is_root(experiment)).then_some(experiment.hypothesis);
         self.record(node, &reason);
         if let Some(parent) = refines_why {
             self.open_children(Some(parent), "its parent holds");
         }
+    }
+
+    fn is_root(&self, experiment: &Experiment) -> bool {
+        experiment.focus == self.catalogue[experiment.hypothesis].root()
     }
 
     fn record(&mut self, node: NodeIndex, reason: &str) {
@@ -201,8 +234,9 @@ impl Search {
     }
 
     fn open_children(&mut self, parent: Option<HypothesisId>, reason: &str) {
-        for child in self.catalogue.children(parent) {
-            self.open(child, &Focus::default(), None, 1.0, &|| reason.to_owned());
+        let proved = self.deadlock_hypothesis();
+        for child in self.catalogue.children(parent).into_iter().filter(|child| Some(*child) != proved) {
+            self.open(child, &self.catalogue[child].root(), None, 1.0, &|| reason.to_owned());
         }
     }
 
@@ -242,8 +276,9 @@ impl Search {
 
         let by_where = narrows.into_iter().flat_map(|parent| [(id, parent.clone()), (id, Focus::default())]);
         let lineage = std::iter::successors(self.catalogue.parent(id), |ancestor| self.catalogue.parent(*ancestor));
-        let nearest =
-            by_where.chain(lineage.map(|ancestor| (ancestor, Focus::default()))).find_map(|key| self.nodes.get(&key));
+        let nearest = by_where
+            .chain(lineage.map(|ancestor| (ancestor, self.catalogue[ancestor].root())))
+            .find_map(|key| self.nodes.get(&key));
         let by_why = self.catalogue.parent(id).and_then(|parent| self.nodes.get(&(parent, focus.clone())));
         let node = self.graph.add_node(experiment);
         for parent in nearest.into_iter().chain(by_why) {
@@ -256,8 +291,7 @@ impl Search {
     /// Makes room by forgetting the oldest leaf that is least missed.
     fn evict(&mut self) -> bool {
         let is_leaf = |node: &NodeIndex| self.graph.neighbors(*node).next().is_none();
-        let spare =
-            |node: &NodeIndex| self.graph[*node].status != Status::True && !self.graph[*node].focus.is_whole_job();
+        let spare = |node: &NodeIndex| self.graph[*node].status != Status::True && !self.is_root(&self.graph[*node]);
         let worth = |node: &NodeIndex| {
             let experiment = &self.graph[*node];
             (experiment.confirmed_at_s.is_some(), experiment.is_open(), experiment.id)

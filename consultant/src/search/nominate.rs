@@ -19,9 +19,9 @@ pub(super) struct Nomination {
 /// Each comes after its parent.
 pub(super) fn nominate(table: &Table, catalogue: &Catalogue, threshold: f64) -> Vec<Nomination> {
     let mut nominator = Nominator { table, catalogue, threshold, nominations: Vec::new() };
-    let whole = Focus::default();
     for (id, hypothesis) in catalogue.iter() {
-        nominator.admits(id, &whole, &whole, &table.select(hypothesis.metric, &whole));
+        let root = hypothesis.root();
+        nominator.admits(id, &root, &root, &table.select(hypothesis.metric, &root));
     }
     explain(table, catalogue, threshold, &mut nominator);
     nominator.nominations

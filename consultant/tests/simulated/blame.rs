@@ -9,11 +9,6 @@ fn forever(step: Step) -> Vec<Loop> {
     vec![Loop::new(u64::MAX, [step])]
 }
 
-fn joining(workers: Vec<Vec<Loop>>) -> Job {
-    let main = vec![Loop::new(1, (1..=workers.len()).map(|worker| Step::join("main", worker)))];
-    Job::new([main].into_iter().chain(workers))
-}
-
 #[test]
 fn an_idle_pool_and_a_heartbeat_are_no_findings() {
     let main = vec![Loop::new(1000, [Step::compute("main;rebuild", 0.005)])];
@@ -87,4 +82,62 @@ fn a_lock_is_blamed_on_its_holder() {
     assert_eq!((wait.focus.object.as_deref(), wait.threads), (Some("lock_0"), 2));
     assert_near(wait.gain, 0.44, 0.04);
     assert_near(wait.share, 0.44, 0.03);
+}
+
+#[test]
+fn a_chain_of_waits_is_followed_to_its_root() {
+    let writer = [
+        Step::lock("save", 0),
+        Step::wait(Wait::Disk, "save;flush", 0.004),
+        Step::unlock(0),
+        Step::compute("pack", 0.0002),
+    ];
+    let reader = [Step::lock("look_up", 0), Step::unlock(0), Step::compute("answer", 0.001)];
+    let job = Job::new([vec![Loop::new(1200, reader)], vec![Loop::new(u64::MAX, writer)]]);
+    let view = search(&job);
+    assert_eq!(labels(&view)[..2], ["wait/disk in flush", "wait/lock in look_up"]);
+    let cause = view.findings[1].cause.as_ref().unwrap();
+    assert_eq!((cause.place.function.as_deref(), cause.finding), (Some("flush"), Some(0)));
+    assert_eq!(cause.activity, "waiting for the disk");
+}
+
+#[test]
+fn an_imbalance_names_its_region_its_slow_thread_and_its_code() {
+    let worker = |seconds| vec![Loop::new(1000, [Step::compute("sweep;update", seconds), Step::barrier("sweep", 4)])];
+    let view = search(&Job { noise: 0.05, ..joining([0.001, 0.001, 0.005, 0.001].map(worker).into()) });
+    assert_eq!(labels(&view), ["cpu in update", "parallel/imbalance in sweep"]);
+    let imbalance = &view.findings[1];
+    assert_eq!(imbalance.cause.as_ref().unwrap().place.function.as_deref(), Some("update"));
+    assert_eq!(
+        imbalance.slow_threads,
+        [view.lanes.iter().find(|lane| lane.thread.as_deref() == Some("thread-3")).unwrap().tid.unwrap()]
+    );
+    assert_near(imbalance.gain, 0.6, 0.03);
+    let efficiency = view.summary.efficiency.unwrap();
+    assert_near(efficiency.load_balance, 0.4, 0.01);
+    assert_near(efficiency.parallel, 0.4, 0.01);
+    assert_near(view.summary.processors_used, 1.6, 0.03);
+}
+
+/// Two threads that work for a while, and then take two locks in opposite orders.
+fn deadlocking() -> [Vec<Loop>; 2] {
+    [("debit", 0, 1), ("credit", 1, 0)].map(|(function, first, second)| {
+        let fatal = [Step::lock(function, first), Step::compute("think", 1.0), Step::lock(function, second)];
+        vec![Loop::new(1000, [Step::compute("think", 0.003)]), Loop::new(1, fatal)]
+    })
+}
+
+#[test]
+fn a_deadlock_is_reported_at_once_even_where_the_job_goes_on() {
+    for main in [Step::wait(Wait::Sleep, "main;pause", 8.0), Step::compute("main;work", 8.0)] {
+        let view =
+            search(&Job { noise: 0.0, ..Job::new([vec![Loop::new(1, [main])]].into_iter().chain(deadlocking())) });
+        let waits: Vec<_> =
+            view.findings.iter().filter(|finding| finding.hypothesis.starts_with("wait/lock")).collect();
+        let [deadlock] = waits[..] else { panic!("{:?}", labels(&view)) };
+        let cycle: Vec<_> =
+            deadlock.cycle.iter().map(|place| (place.function.as_deref(), place.object.as_deref())).collect();
+        assert_eq!(cycle, [(Some("debit"), Some("lock_1")), (Some("credit"), Some("lock_0"))]);
+        assert_near(deadlock.confirmed_at_s, 4.5, 0.5);
+    }
 }

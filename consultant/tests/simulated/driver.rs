@@ -1,6 +1,6 @@
 use whyslow_consultant::{Consultant, Finding, Input, Settings, View};
 use whyslow_hypotheses::Catalogue;
-use whyslow_simulator::{Host, Job};
+use whyslow_simulator::{Host, Job, Loop, Step};
 
 pub(crate) const DEFAULTS: Settings = Settings { budget: 0.02, threshold: 0.1 };
 
@@ -41,4 +41,10 @@ pub(crate) fn labels(view: &View) -> Vec<String> {
 #[track_caller]
 pub(crate) fn assert_near(value: f64, wanted: f64, tolerance: f64) {
     assert!((value - wanted).abs() <= tolerance, "{value:.3} is not within {tolerance} of {wanted:.3}");
+}
+
+/// A main thread that only joins `workers`.
+pub(crate) fn joining(workers: Vec<Vec<Loop>>) -> Job {
+    let main = vec![Loop::new(1, (1..=workers.len()).map(|worker| Step::join("main", worker)))];
+    Job::new([main].into_iter().chain(workers))
 }

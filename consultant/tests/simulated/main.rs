@@ -4,4 +4,5 @@ mod accuracy;
 mod blame;
 mod budget;
 mod driver;
+mod gain;
 mod verdicts;

@@ -16,6 +16,7 @@ pub(crate) fn run(command: &[&str], elapsed_s: f64, breakdown: &[(&str, f64)], f
         threads: 1,
         processes: 1,
         processors_used: 1.0,
+        efficiency: None,
         breakdown: breakdown.iter().map(|&(activity, share)| Part { activity: activity.into(), share }).collect(),
         ruled_out: strings(&["sleep", "paging", "processor shortage"]),
         ..Summary::default()
@@ -50,6 +51,8 @@ pub(crate) fn finding(title: &str, activity: &str, share: f64, when: &[Span], fo
         focus,
         spread: false,
         cause: None,
+        cycle: Vec::new(),
+        slow_threads: Vec::new(),
         outside_job: false,
         evidence: [].into(),
         advice: "Call it less often, or make each call cheaper.".into(),

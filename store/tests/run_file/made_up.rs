@@ -58,6 +58,11 @@ fn summary(rng: &mut Rng) -> Summary {
         threads: rng.u64(..),
         processes: rng.u64(..),
         processors_used: rng.f64(),
+        efficiency: rng.bool().then(|| Efficiency {
+            threads: rng.u32(..),
+            load_balance: rng.f64(),
+            parallel: rng.f64(),
+        }),
         breakdown: many(rng, 2, |rng| Part { activity: name(rng), share: rng.f64() }),
         too_short: rng.bool(),
         ruled_out: many(rng, 2, name),
@@ -68,6 +73,7 @@ fn summary(rng: &mut Rng) -> Summary {
 fn finding(rng: &mut Rng) -> Finding {
     let place = |rng: &mut Rng| Place {
         function: maybe(rng, name),
+        group: maybe(rng, name),
         line: maybe(rng, |rng| rng.u32(..)),
         stack: many(rng, 3, name),
         truncated: rng.bool(),
@@ -95,6 +101,8 @@ fn finding(rng: &mut Rng) -> Finding {
             inferred: rng.bool(),
             finding: maybe(rng, |rng| rng.usize(..4)),
         }),
+        cycle: (0..rng.u8(..3)).map(|_| Place { tid: Some(rng.u32(..)), ..Place::default() }).collect(),
+        slow_threads: vec![rng.u32(..)],
         outside_job: rng.bool(),
         evidence: many(rng, 2, |rng| (name(rng), rng.f64())).into_iter().collect(),
         advice: name(rng),
@@ -102,7 +110,9 @@ fn finding(rng: &mut Rng) -> Finding {
 }
 
 fn experiment(rng: &mut Rng, functions: &[Arc<Function>]) -> ExperimentView {
-    let code = [CodeFocus::All, CodeFocus::Module(name(rng)), CodeFocus::Under(pick(rng, functions))];
+    let patterns = vec![Pattern::Function(name(rng)), Pattern::Module(name(rng)), Pattern::File(name(rng))];
+    let group = CodeFocus::Group(Arc::new(Group::new(maybe(rng, name), patterns)));
+    let code = [CodeFocus::All, CodeFocus::Module(name(rng)), group, CodeFocus::Under(pick(rng, functions))];
     let machine = [MachineFocus::All, MachineFocus::Process(name(rng)), MachineFocus::Thread(LaneId(rng.u16(..)))];
     ExperimentView {
         id: ExperimentId(rng.u64(..)),
