@@ -7,6 +7,7 @@ use crate::machine::{self, Code, Destination};
 use crate::{Location, Module};
 
 const LARGEST_FUNCTION: u64 = 64 << 10;
+const LONGEST_SPIN_LOOP: u64 = 64;
 /// How many functions to search for a chain of tail calls.
 const MOST_TAIL_CALLS: usize = 12;
 
@@ -31,6 +32,13 @@ impl Module {
 
     pub(crate) fn function_code(&self, address: u64) -> Option<Code> {
         self.code(self.function_at(address)?)
+    }
+
+    /// Whether the instruction at `address` is in a loop that only waits.
+    pub(crate) fn spins_at(&self, address: u64) -> bool {
+        let Some(segment) = self.elf.segment_at(address) else { return false };
+        let start = address.saturating_sub(LONGEST_SPIN_LOOP).max(segment.p_vaddr);
+        self.code(start..address.saturating_add(LONGEST_SPIN_LOOP)).is_some_and(|code| code.spins_at(address))
     }
 
     /// `None` if no call ends at `return_address`.

@@ -8,6 +8,9 @@ pub(crate) const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
 pub(crate) const WORD: u64 = 8;
 pub(crate) const LONGEST_CALL: u64 = 7;
 pub(crate) const STUB_SIZE: u64 = 16;
+/// How C and Rust name the instruction that tells the processor that a loop only waits.
+pub(crate) const SPIN_HINT: &str = "_mm_pause";
+const PAUSE: [u8; 2] = [0xf3, 0x90];
 
 pub(crate) mod relocation {
     pub(crate) use goblin::elf::reloc::{
@@ -43,6 +46,23 @@ impl Code {
             let bytes = &self.bytes[self.bytes.len().checked_sub(len)?..];
             let call = decode(bytes, self.end().wrapping_sub(len as u64)).next()?;
             (is_call(&call) && call.len() == len).then(|| destination(&call))
+        })
+    }
+
+    /// Whether `address` is in the tightest loop round a `pause`, which makes no call.
+    pub(crate) fn spins_at(&self, address: u64) -> bool {
+        let from = |start: u64| {
+            let bytes = self.bytes.get(start.wrapping_sub(self.address) as usize..).unwrap_or_default();
+            decode(bytes, start).take_while(|each| !each.is_invalid() && !is_call(each))
+        };
+        let candidates = (self.address..).zip(self.bytes.windows(2)).filter(|(_, bytes)| *bytes == PAUSE);
+        candidates.map(|(pause, _)| pause).any(|pause| {
+            let is_back = |jump: &Instruction| (self.address..=pause).contains(&jump.near_branch_target());
+            let onward = from(pause).take_while(|each| each.flow_control() != FlowControl::Return);
+            let loops = onward.filter(is_back).map(|jump| jump.near_branch_target()..jump.next_ip());
+            // The two bytes could be parts of other instructions.
+            let is_real = |body: &std::ops::Range<u64>| from(body.start).any(|each| each.ip() == pause);
+            loops.filter(is_real).min_by_key(|body| body.end - body.start).is_some_and(|body| body.contains(&address))
         })
     }
 

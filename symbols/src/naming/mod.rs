@@ -18,7 +18,7 @@ use crate::cache::Cache;
 use crate::elf::Slot;
 use crate::space::Key;
 use crate::unwind::Site;
-use crate::{Location, Trace, first_reading};
+use crate::{Location, Trace, first_reading, machine};
 
 const ANONYMOUS_CODE: &str = "[anonymous code]";
 
@@ -57,6 +57,11 @@ impl Namer {
             caller = if let Site::Calling(location) = site { Some(location) } else { None };
             // A signal handler can run on top of anything.
             in_allocator &= caller.is_some();
+        }
+        if let Some(Site::Running(Location { module, address })) = trace.sites.first()
+            && module.spins_at(*address)
+        {
+            frames.push(self.bare_frame(machine::SPIN_HINT.to_owned(), module.path(), true));
         }
         trace.sites.iter().filter_map(Site::location).for_each(|location| self.library.note_problem(&location.module));
         // The key and the stack's own header weigh too.

@@ -1,9 +1,11 @@
 //! What the names of runtime functions say about a stack.
 
-use whyslow_metrics::{Stack, State, Wait};
+use whyslow_metrics::{Function, Stack, State, Wait};
+
+use super::openmp;
 
 /// A name matches if it starts with the pattern, after any underscores or `<`. A leading `*` matches anywhere.
-type Patterns = &'static [&'static str];
+pub(super) type Patterns = &'static [&'static str];
 
 const RUNNING: &[(State, Patterns)] = &[(
     State::Allocating,
@@ -47,7 +49,25 @@ const RUNNING: &[(State, Patterns)] = &[(
 /// Names that start like an allocator's and are not one.
 const NOT_ALLOCATING: Patterns = &["freeaddrinfo", "freeifaddrs", "freelocale"];
 
-/// A kind of thing that threads wait on through a futex.
+/// Code that runs only to pass the time. The primitive above it, if there is one, says for what. Symbols put
+/// `_mm_pause` below any tight loop round that instruction, which tells a lock's spinning from its quick path.
+const SPINNING: Patterns = &[
+    "mm_pause",
+    "core::hint::spin_loop",
+    "*::lock_contended",
+    "*::read_contended",
+    "*::write_contended",
+    "*Backoff::spin_heavy",
+    "std::__detail::__atomic_spin",
+];
+
+const YIELDING: Patterns = &["sched_yield", "pthread_yield", "thrd_yield", "*::yield_now", "std::this_thread::yield"];
+
+/// A scope waits for its threads by parking, but may have any of the user's code inlined into it.
+const SCOPE: Patterns = &["std::thread::scope"];
+const PARKING: Patterns = &["*::park"];
+
+/// A kind of thing that threads wait on, through a futex or by spinning.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Primitive {
     pub wait: Wait,
@@ -78,23 +98,13 @@ const PRIMITIVES: &[Primitive] = &[
             "std::thread::join",
             "*JoinHandle",
             "*JoinInner",
-            "std::thread::scope",
         ],
     },
     Primitive { wait: Wait::Barrier, offset: Some(0), names: &["*pthread_barrier_wait"] },
     Primitive {
         wait: Wait::Barrier,
         offset: None,
-        names: &[
-            "*barrier::Barrier",
-            "std::barrier",
-            "std::latch",
-            "GOMP_barrier",
-            "gomp_barrier",
-            "gomp_team_barrier",
-            "kmp_barrier",
-            "kmpc_barrier",
-        ],
+        names: &["*barrier::Barrier", "std::barrier", "std::latch", "std::__tree_barrier"],
     },
     Primitive { wait: Wait::Lock, offset: Some(8), names: &["*pthread_rwlock_"] },
     Primitive {
@@ -111,8 +121,7 @@ const PRIMITIVES: &[Primitive] = &[
             "*once::Once",
             "pthread_once",
             "cxa_guard_acquire",
-            "GOMP_critical",
-            "omp_set_lock",
+            "pthread_spin_lock",
         ],
     },
     Primitive { wait: Wait::Condition, offset: Some(40), names: &["*pthread_cond_", "cnd_"] },
@@ -133,41 +142,56 @@ const PRIMITIVES: &[Primitive] = &[
     Primitive { wait: Wait::Sleep, offset: None, names: &["*nanosleep"] },
 ];
 
-fn matches(name: &str, patterns: Patterns) -> bool {
+pub(super) fn matches(name: &str, patterns: Patterns) -> bool {
     let bare = name.trim_start_matches(['_', '<']);
     patterns
         .iter()
         .any(|pattern| pattern.strip_prefix('*').map_or_else(|| bare.starts_with(pattern), |part| name.contains(part)))
 }
 
-/// The names of the runtime's frames below the job's own code, outermost first.
+/// The runtime's frames below the job's own code, outermost first.
+pub(super) fn runtime_functions(stack: &Stack) -> impl DoubleEndedIterator<Item = &Function> {
+    stack.frames().iter().skip(stack.own_depth().map_or(0, |depth| depth + 1)).map(|frame| &*frame.function)
+}
+
 fn runtime_names(stack: &Stack) -> impl DoubleEndedIterator<Item = &str> {
-    let below = stack.frames().iter().skip(stack.own_depth().map_or(0, |depth| depth + 1));
-    below.map(|frame| frame.function.name.as_str())
+    runtime_functions(stack).map(|function| function.name.as_str())
+}
+
+pub(super) fn is_yielding(stack: &Stack) -> bool {
+    runtime_names(stack).any(|name| matches(name, YIELDING))
+}
+
+fn spinning_wait(stack: &Stack) -> Option<Wait> {
+    let spins = || is_yielding(stack) || runtime_names(stack).any(|name| matches(name, SPINNING));
+    openmp::wait(stack).or_else(|| spins().then(|| primitive(stack).map_or(Wait::Condition, |(wait, _)| wait)))
 }
 
 /// The state of a thread that runs this stack in user mode.
 pub(super) fn running_state(stack: &Stack) -> State {
     let state = |name| RUNNING.iter().find(|(_, names)| matches(name, names) && !matches(name, NOT_ALLOCATING));
-    runtime_names(stack).find_map(state).map_or(State::User, |(state, _)| *state)
+    let working = runtime_names(stack).find_map(state).map(|(state, _)| *state);
+    working.or_else(|| spinning_wait(stack).map(State::Spinning)).unwrap_or(State::User)
 }
 
 /// What the code asked to wait on. A barrier may be built on a condition variable, so the outermost name decides
 /// the kind of wait, and the innermost one where the futex lies.
 pub(super) fn primitive(stack: &Stack) -> Option<(Wait, &'static Primitive)> {
     let primitive = |name| PRIMITIVES.iter().find(|primitive| matches(name, primitive.names));
-    Some((runtime_names(stack).find_map(primitive)?.wait, runtime_names(stack).rev().find_map(primitive)?))
+    let (name, outer) = runtime_names(stack).find_map(|name| Some((name, primitive(name)?)))?;
+    let ends_scope = matches(name, PARKING) && runtime_names(stack).any(|name| matches(name, SCOPE));
+    Some((if ends_scope { Wait::Join } else { outer.wait }, runtime_names(stack).rev().find_map(primitive)?))
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::sync::Arc;
 
-    use whyslow_metrics::{Frame, Function};
+    use whyslow_metrics::Frame;
 
     use super::*;
 
-    fn stack(own: &[&str], runtime: &[&str]) -> Stack {
+    pub(crate) fn stack(own: &[&str], runtime: &[&str]) -> Stack {
         let names = own.iter().map(|name| (name, false)).chain(runtime.iter().map(|name| (name, true)));
         let function =
             |(name, runtime): (&&str, _)| Arc::new(Function { name: name.to_string(), module: "m".into(), runtime });
@@ -185,10 +209,21 @@ mod tests {
     }
 
     #[test]
+    fn spinning_is_waiting_and_taking_a_free_lock_is_not() {
+        let state = |runtime| running_state(&stack(&["main"], runtime));
+        assert_eq!(state(&["pthread_spin_lock", "_mm_pause"]), State::Spinning(Wait::Lock));
+        assert_eq!(state(&["std::sys::sync::mutex::futex::Mutex::lock_contended"]), State::Spinning(Wait::Lock));
+        assert_eq!(state(&["__sched_yield"]), State::Spinning(Wait::Condition));
+        assert_eq!(state(&["pthread_mutex_lock"]), State::User);
+    }
+
+    #[test]
     fn the_outermost_primitive_decides_the_wait() {
         let wait = |runtime| primitive(&stack(&["main"], runtime)).map(|(wait, _)| wait);
         assert_eq!(wait(&["std::sync::barrier::Barrier::wait", "std::sync::Condvar::wait"]), Some(Wait::Barrier));
         assert_eq!(wait(&["std::sys::sync::mutex::futex::Mutex::lock_contended", "syscall"]), Some(Wait::Lock));
+        assert_eq!(wait(&["std::thread::scoped::scope", "std::thread::park"]), Some(Wait::Join));
+        assert_eq!(wait(&["std::thread::scoped::scope", "std::sync::Condvar::wait"]), Some(Wait::Condition));
         assert_eq!(wait(&["syscall"]), None);
     }
 

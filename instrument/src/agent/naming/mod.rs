@@ -2,8 +2,10 @@
 
 mod classify;
 mod moments;
+mod openmp;
 mod places;
 mod system;
+mod teams;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,8 @@ use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, ThreadId, Thread
 use whyslow_symbols::Namer;
 
 use places::{Place, Places, placeless};
-use system::FaultCost;
+use system::{FaultCost, Yields};
+use teams::Teams;
 
 use super::raw::{RawBatch, RawThread, SampleKind};
 use super::{Excused, clock};
@@ -28,19 +31,21 @@ struct Whereabouts {
     kernel: Places,
     paging: Places,
     blocked: Places,
+    yields: Yields,
 }
 
+#[derive(Default)]
 struct Naming {
     namer: Namer,
     whereabouts: FxHashMap<ThreadId, Whereabouts>,
     running_states: FxHashMap<Arc<Stack>, State>,
     fault_cost: FaultCost,
+    teams: Teams,
 }
 
 /// `spent_before` is the process's processor time at the start of the search.
 pub(super) fn run(input: &Receiver<RawBatch>, output: &Sender<Batch>, excused: &Excused, spent_before: Duration) {
-    let (namer, whereabouts, running_states, fault_cost) = Default::default();
-    let mut naming = Naming { namer, whereabouts, running_states, fault_cost };
+    let mut naming = Naming::default();
     let mut charged = spent_before;
     for raw in input {
         let mut batch = naming.name(raw);
@@ -56,7 +61,7 @@ pub(super) fn run(input: &Receiver<RawBatch>, output: &Sender<Batch>, excused: &
 
 impl Naming {
     fn name(&mut self, raw: RawBatch) -> Batch {
-        let (moments, mut waits) = moments::name(&mut self.namer, &raw);
+        let (moments, mut waits) = self.name_moments(&raw);
         let RawBatch { mut batch, threads, .. } = raw;
         batch.moments = moments;
         // Threads that have ended or fallen dormant are left behind here.
@@ -68,6 +73,7 @@ impl Naming {
             batch.threads.push(report);
             self.whereabouts.insert(id, whereabouts);
         }
+        self.teams.find_serial_time(&mut batch);
         batch.limits.extend(self.namer.take_problems());
         batch
     }
@@ -85,7 +91,7 @@ impl Naming {
             let stack = self.namer.stack(&sample.trace);
             let (places, state) = match sample.kind {
                 SampleKind::User => (&mut user, self.running_state(&stack)),
-                SampleKind::Kernel => (&mut kernel, State::Kernel),
+                SampleKind::Kernel => (&mut kernel, self.kernel_state(&stack)),
                 SampleKind::Fault => (&mut faults, State::Paging),
                 SampleKind::Miss => {
                     let (count, samples) = misses.entry(stack).or_default();
@@ -107,7 +113,11 @@ impl Naming {
             State::Blocked(Wait::Unknown),
         );
         slices.extend(system::charge_calls(&mut system, raw.sleeps, &slices));
-        slices.extend(whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User));
+        let user = whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User);
+        if kernel.is_empty() {
+            slices.extend(whereabouts.yields.charge(&mut system, &user));
+        }
+        slices.extend(user);
         slices.extend(whereabouts.kernel.divide(system, kernel, period(Measurement::CpuStacks), State::Kernel));
         slices.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
         slices.extend([
@@ -119,6 +129,10 @@ impl Naming {
         slices.retain(|slice| !slice.time.is_zero());
         let misses = misses.into_iter().map(|(stack, (count, samples))| Misses { stack, count, samples }).collect();
         ThreadReport { thread: raw.thread, slices, misses, counts: raw.counts, ended: raw.ended }
+    }
+
+    fn kernel_state(&mut self, stack: &Arc<Stack>) -> State {
+        Some(self.running_state(stack)).filter(|state| state.wait().is_some()).unwrap_or(State::Kernel)
     }
 
     fn running_state(&mut self, stack: &Arc<Stack>) -> State {

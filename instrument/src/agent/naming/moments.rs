@@ -4,47 +4,104 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
-use whyslow_metrics::{Awaited, Doing, Moment, Object, ObjectKind, Sighting, State, ThreadId, Wait, Waiting};
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_metrics::{
+    Awaited, Doing, Moment, Object, ObjectKind, ProcessId, Sighting, Stack, State, ThreadId, Wait, Waiting,
+};
 use whyslow_symbols::Namer;
 
-use super::classify;
 use super::places::Place;
-use crate::agent::raw::{Episode, RawBatch, RawMoment, Sample, SampleKind, Seen, WaitTarget};
+use super::{Naming, Whereabouts, classify, openmp, teams};
+use crate::agent::raw::{Episode, RawBatch, RawMoment, RawThread, Sample, SampleKind, Seen, WaitTarget};
 use crate::agent::waits;
 
 /// A sample this close to a moment counts as taken at it.
 const SIMULTANEOUS: Duration = Duration::from_micros(150);
 
-/// Returns the moments, and for each thread the place of each wait in them.
-pub(super) fn name(namer: &mut Namer, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Vec<Place>>) {
-    let samples: FxHashMap<_, _> = raw.threads.iter().map(|raw| (raw.thread.id, &raw.samples[..])).collect();
-    let mut named = FxHashMap::<*const Episode, Place>::default();
-    let mut waits = FxHashMap::<_, Vec<_>>::default();
-    let mut moments = Vec::with_capacity(raw.moments.len());
-    for moment in &raw.moments {
-        let window = window(moment);
-        let sighting = |(thread, seen): &(ThreadId, Seen)| {
-            let samples = samples.get(thread)?;
-            let (doing, stack) = match seen {
-                Seen::Running => {
-                    (Doing::Running, nearest(samples, moment.at, &window).map(|sample| namer.stack(&sample.trace)))
-                }
-                Seen::Waiting(episode, awaited) if episode.last_seen() >= moment.at => {
-                    let place = named.entry(Arc::as_ptr(episode)).or_insert_with(|| place(namer, episode)).clone();
-                    waits.entry(*thread).or_default().push(place.clone());
-                    let waiting = Waiting { wait: place.state.wait()?, object: place.object, awaited: awaited.clone() };
-                    (Doing::Waiting(waiting), place.stack)
-                }
-                // A wait that was taken on trust has turned out to end at some unknown time.
-                Seen::Waiting(..) | Seen::Unknown => (Doing::Unknown, None),
+/// A sighting, with the likeliest stack even if that is not from the very moment.
+struct Located {
+    sighting: Sighting,
+    process: ProcessId,
+    nearest: Option<Arc<Stack>>,
+}
+
+impl Naming {
+    /// Returns the moments, and for each thread the place of each blocking wait in them.
+    pub(super) fn name_moments(&mut self, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Vec<Place>>) {
+        let threads: FxHashMap<_, _> = raw.threads.iter().map(|raw| (raw.thread.id, raw)).collect();
+        let mut named = FxHashMap::<*const Episode, Place>::default();
+        let mut waits = FxHashMap::<_, Vec<_>>::default();
+        let mut moments = Vec::with_capacity(raw.moments.len());
+        for moment in &raw.moments {
+            let window = window(moment);
+            let locate = |(id, seen): &(ThreadId, Seen)| {
+                let thread = threads.get(id)?;
+                let (doing, stack) = match seen {
+                    Seen::Running => return Some(self.locate_running(thread, moment.at, &window)),
+                    Seen::Waiting(episode, awaited) if episode.last_seen() >= moment.at => {
+                        let place =
+                            named.entry(Arc::as_ptr(episode)).or_insert_with(|| place(&mut self.namer, episode));
+                        waits.entry(*id).or_default().push(place.clone());
+                        (Doing::Waiting(waiting(place, awaited)?), place.stack.clone())
+                    }
+                    // A wait that was taken on trust has turned out to end at some unknown time.
+                    Seen::Waiting(..) | Seen::Unknown => (Doing::Unknown, None),
+                };
+                let sighting = Sighting { thread: *id, doing, stack: stack.clone() };
+                Some(Located { sighting, process: thread.thread.process, nearest: stack })
             };
-            Some(Sighting { thread: *thread, doing, stack })
-        };
-        let sightings = moment.sightings.iter().filter_map(sighting).collect();
-        moments.push(Moment { at: moment.at.saturating_sub(raw.origin), sightings });
+            let mut located: Vec<_> = moment.sightings.iter().filter_map(locate).collect();
+            self.mark_serial(&mut located);
+            let sightings = located.into_iter().map(|located| located.sighting).collect();
+            moments.push(Moment { at: moment.at.saturating_sub(raw.origin), sightings });
+        }
+        (moments, waits)
     }
-    (moments, waits)
+
+    /// A thread that spins is waiting, and blame must pass through it however far off its nearest sample is.
+    fn locate_running(&mut self, raw: &RawThread, at: Duration, window: &RangeInclusive<Duration>) -> Located {
+        let (thread, process) = (raw.thread.id, raw.thread.process);
+        let distance = |sample: &&Sample| (!window.contains(&sample.at), sample.at.abs_diff(at));
+        let sample = neighbours(&raw.samples, at).min_by_key(distance);
+        let carried = || {
+            let Whereabouts { user, kernel, .. } = self.whereabouts.get(&thread)?;
+            user.commonest().or_else(|| kernel.commonest())?.stack.clone()
+        };
+        let nearest = sample.map(|sample| self.namer.stack(&sample.trace)).or_else(carried);
+        let is_paired = sample.is_some_and(|sample| window.contains(&sample.at));
+        let (doing, stack) = match nearest.as_ref().and_then(|stack| self.running_state(stack).wait()) {
+            Some(wait) => (Doing::Waiting(Waiting { wait, object: None, awaited: Awaited::Sibling }), nearest.clone()),
+            None => (Doing::Running, nearest.clone().filter(|_| is_paired)),
+        };
+        Located { sighting: Sighting { thread, doing, stack }, process, nearest }
+    }
+
+    /// Idle OpenMP workers wait for serial code if no thread of their process is in a region.
+    fn mark_serial(&self, located: &mut [Located]) {
+        let is_idle = |each: &Located| match &each.sighting.doing {
+            Doing::Waiting(waiting) => teams::is_idle(Some(waiting.wait), each.nearest.as_deref()),
+            Doing::Running | Doing::Unknown => false,
+        };
+        let is_in_region = |each: &Located| match &each.nearest {
+            Some(stack) => openmp::is_in_region(stack),
+            None => matches!(each.sighting.doing, Doing::Running) && !self.teams.is_mostly_serial(each.process),
+        };
+        let mut serial: FxHashSet<_> = located.iter().filter(|each| is_idle(each)).map(|each| each.process).collect();
+        serial.retain(|process| !located.iter().any(|each| each.process == *process && is_in_region(each)));
+        for each in located.iter_mut().filter(|each| serial.contains(&each.process) && is_idle(each)) {
+            if let Doing::Waiting(waiting) = &mut each.sighting.doing {
+                waiting.wait = Wait::Serial;
+            }
+        }
+    }
+}
+
+fn waiting(place: &Place, awaited: &Awaited) -> Option<Waiting> {
+    let wait = place.state.wait()?;
+    // What looked like an owner beside the futex is none, if the names show that this is no lock.
+    let is_mistaken = matches!(awaited, Awaited::Thread(_)) && !matches!(wait, Wait::Lock | Wait::Join);
+    let awaited = if is_mistaken { Awaited::Sibling } else { awaited.clone() };
+    Some(Waiting { wait, object: place.object.clone(), awaited })
 }
 
 /// The time round a moment through which everyone who was waiting for the job provably stayed in the same wait.
@@ -59,11 +116,11 @@ fn window(moment: &RawMoment) -> RangeInclusive<Duration> {
     start.min(moment.at.saturating_sub(SIMULTANEOUS))..=end.max(moment.at + SIMULTANEOUS)
 }
 
-fn nearest<'a>(samples: &'a [Sample], at: Duration, window: &RangeInclusive<Duration>) -> Option<&'a Sample> {
+/// The last sample of running code before `at`, and the first after it.
+fn neighbours(samples: &[Sample], at: Duration) -> impl Iterator<Item = &Sample> {
     let (before, after) = samples.split_at(samples.partition_point(|sample| sample.at < at));
     let is_timed = |sample: &&Sample| matches!(sample.kind, SampleKind::User | SampleKind::Kernel);
-    let neighbours = before.iter().rfind(is_timed).into_iter().chain(after.iter().find(is_timed));
-    neighbours.filter(|sample| window.contains(&sample.at)).min_by_key(|sample| sample.at.abs_diff(at))
+    before.iter().rfind(is_timed).into_iter().chain(after.iter().find(is_timed))
 }
 
 fn place(namer: &mut Namer, episode: &Episode) -> Place {
@@ -71,18 +128,17 @@ fn place(namer: &mut Namer, episode: &Episode) -> Place {
     let is_futex = matches!(episode.target, WaitTarget::Futex { .. });
     let needs_names = waits::is_vague(episode.wait) && (is_futex || episode.wait == Wait::Unknown);
     let primitive = stack.as_deref().filter(|_| needs_names).and_then(classify::primitive);
-    let wait = match primitive {
-        // A condition wait ends by taking its mutex again, and the futex shows that the mutex is what is awaited.
-        Some((Wait::Condition, inner)) if episode.wait == Wait::Lock && inner.is_glibc_condition() => Wait::Lock,
-        Some((wait, _)) => wait,
-        None => episode.wait,
-    };
+    let team_wait = stack.as_deref().filter(|_| needs_names).and_then(openmp::wait);
+    // A condition wait ends by taking its mutex again, and the futex shows that the mutex is what is awaited.
+    let is_relocking = episode.wait == Wait::Lock && primitive.is_some_and(|(_, inner)| inner.is_glibc_condition());
+    let primitive = primitive.filter(|_| !is_relocking);
+    let wait = team_wait.or(primitive.map(|(wait, _)| wait)).unwrap_or(episode.wait);
     let object = match &episode.target {
         WaitTarget::Object(object) => object.clone(),
-        WaitTarget::Futex { .. } if wait == Wait::Join => None,
+        // An OpenMP runtime's futexes mean nothing to a reader, and the spinning before the same wait shows none.
+        WaitTarget::Futex { .. } if wait == Wait::Join || team_wait.is_some() => None,
         WaitTarget::Futex { address, location } => {
-            let start =
-                primitive.filter(|_| episode.wait != Wait::Lock).map_or(*address, |(_, inner)| inner.start(*address));
+            let start = primitive.map_or(*address, |(_, inner)| inner.start(*address));
             let symbol = location.as_ref().and_then(|location| namer.data_symbol(location));
             let symbol = symbol.map(|symbol| step_back(symbol, address - start));
             Some(Arc::new(Object {

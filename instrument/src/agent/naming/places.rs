@@ -35,6 +35,10 @@ pub(super) struct Places {
 }
 
 impl Places {
+    pub(super) fn commonest(&self) -> Option<&Place> {
+        self.found.iter().max_by_key(|(_, count)| count).map(|(place, _)| place)
+    }
+
     /// `period` is the time that a sample stands for, and is absent if the measurement is off.
     pub(super) fn divide(
         &mut self,

@@ -1,4 +1,4 @@
-//! Explaining system time, which an ordinary user cannot sample, from counts of faults and sleeps.
+//! Explaining system time, which an ordinary user cannot sample, from counts of faults and sleeps, and from yields.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use memmap2::MmapMut;
 use whyslow_metrics::{Slice, State, Wait};
 
+use super::classify;
 use crate::agent::clock;
 
 /// Fewer faults than this in a batch are not worth calibrating for.
@@ -62,4 +63,40 @@ pub(super) fn charge_calls(system: &mut Duration, sleeps: u64, blocked: &[Slice]
         Some(Slice { state: State::Calling(slice.state.wait()?), time, samples: 0, ..slice.clone() })
     };
     blocked.iter().filter_map(charge).collect()
+}
+
+/// The most system time that a loop of yields takes for each unit of its user time.
+const YIELD_RATIO: u32 = 20;
+const MOST_YIELD_CREDIT: Duration = Duration::from_millis(500);
+
+/// One thread's yields. Few samples find their user time, so what one explains may be spent in later batches.
+#[derive(Default)]
+pub(super) struct Yields {
+    places: Vec<Slice>,
+    credit: Duration,
+}
+
+impl Yields {
+    /// Moves from `system` to the yields among the `user` places the time that they explain.
+    pub(super) fn charge(&mut self, system: &mut Duration, user: &[Slice]) -> Vec<Slice> {
+        let yields = |slice: &&Slice| {
+            slice.state.wait().is_some()
+                && !slice.time.is_zero()
+                && slice.stack.as_deref().is_some_and(classify::is_yielding)
+        };
+        let total = |slices: &[Slice]| slices.iter().map(|slice| slice.time).sum::<Duration>();
+        let found: Vec<_> = user.iter().filter(yields).cloned().collect();
+        let credit = self.credit + total(&found) * YIELD_RATIO;
+        if !found.is_empty() {
+            self.places = found;
+        }
+        let (explained, weight) = (credit.min(*system), total(&self.places));
+        self.credit = (credit - explained).min(MOST_YIELD_CREDIT);
+        let charge = |slice: &Slice| {
+            let time = explained.mul_f64(slice.time.div_duration_f64(weight)).min(*system);
+            *system -= time;
+            Slice { time, samples: 0, ..slice.clone() }
+        };
+        self.places.iter().map(charge).collect()
+    }
 }

@@ -15,6 +15,10 @@ use crate::agent::raw::WaitTarget;
 const MOST_POLLED: usize = 16;
 /// Of `__owner` in glibc's `pthread_mutex_t`.
 const OWNER_OFFSET: u64 = 8;
+/// Of `__cur_writer` in glibc's `pthread_rwlock_t`, from the eight bytes that hold its two futexes.
+const WRITER_OFFSET: u64 = 16;
+/// The value of either of those futexes while a writer has the lock and someone waits.
+const WRITE_LOCKED: u32 = 3;
 
 /// A system call that can block, whatever its number on this processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +71,13 @@ pub(crate) enum Call {
 pub(super) enum Awaiting {
     Outside,
     Sibling,
+    /// A sibling or, if there is none, a fork that may share the object.
+    Sharer,
     Thread(u32),
-    /// The thread whose tid is at this address.
+    /// The thread whose tid is at this address. That of a shared lock may be in another process.
     Owner {
         address: u64,
+        is_shared: bool,
     },
     Children,
     Processes(Vec<u32>),
@@ -112,7 +119,7 @@ pub(super) fn cause(
         Call::Epoll { fd } => polling(watched(tid, fd)),
         Call::Path { folder, address } => outside(Wait::Disk).on(ObjectKind::File, path_at(tid, folder, address), None),
         Call::Storage => outside(Wait::Disk),
-        Call::FileLock { fd } => outside(Wait::Lock).on(ObjectKind::File, link(tid, &format!("fd/{fd}")), None),
+        Call::FileLock { fd } => descriptors.file_lock(job, (pid, tid), fd),
         Call::Sleep => outside(Wait::Sleep),
         Call::Signal => signal_wait(job, pid),
         Call::Child { pid: Some(child) } if job.processes.contains_key(&child) => {
@@ -120,7 +127,7 @@ pub(super) fn cause(
         }
         Call::Child { .. } => Cause::new(Wait::Child, Awaiting::Children),
         Call::Futex { address, operation, expected } => futex_wait(job, (pid, tid), address, operation, expected),
-        Call::Condition => Cause::new(Wait::Condition, Awaiting::Sibling),
+        Call::Condition => Cause::new(Wait::Condition, Awaiting::Sharer),
         Call::Restarted | Call::Other => outside(Wait::Unknown),
     }
 }
@@ -135,21 +142,22 @@ pub(super) fn signal_wait(job: &Job, pid: u32) -> Cause {
 
 fn futex_wait(job: &Job, (pid, tid): (u32, u32), address: u64, operation: i32, expected: u32) -> Cause {
     let is_sibling = |other: u32| other != tid && job.thread_of(pid, other).is_some();
-    let owner = address.wrapping_add(OWNER_OFFSET);
-    let is_robust = expected & libc::FUTEX_WAITERS != 0 && is_sibling(expected & libc::FUTEX_TID_MASK);
+    let is_shared = operation & libc::FUTEX_PRIVATE_FLAG == 0;
+    let can_own = |other: u32| job.thread_of(pid, other).is_some() || (is_shared && job.tasks.contains_key(&other));
+    let owned = |address| Awaiting::Owner { address, is_shared };
+    let (owner, writer) = (address.wrapping_add(OWNER_OFFSET), (address & !7).wrapping_add(WRITER_OFFSET));
+    let is_robust = expected & libc::FUTEX_WAITERS != 0 && can_own(expected & libc::FUTEX_TID_MASK);
     let (wait, awaiting) = match operation & libc::FUTEX_CMD_MASK {
-        libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 => (Wait::Lock, Awaiting::Owner { address }),
+        libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 => (Wait::Lock, owned(address)),
         // The kernel clears a thread's tid when it exits, and wakes that word as a shared futex.
-        _ if operation & libc::FUTEX_PRIVATE_FLAG == 0 && is_sibling(expected) => {
-            return Cause::new(Wait::Join, Awaiting::Thread(expected));
-        }
-        _ if is_robust => (Wait::Lock, Awaiting::Owner { address }),
+        _ if is_shared && is_sibling(expected) => return Cause::new(Wait::Join, Awaiting::Thread(expected)),
+        _ if is_robust => (Wait::Lock, owned(address)),
         // Two is a contended mutex, whose owner may have only just let go.
-        libc::FUTEX_WAIT if expected == 2 => (Wait::Lock, Awaiting::Owner { address: owner }),
-        _ if expected == 2 && tid_at(tid, owner).is_some_and(is_sibling) => {
-            (Wait::Lock, Awaiting::Owner { address: owner })
-        }
-        _ => (Wait::Condition, Awaiting::Sibling),
+        libc::FUTEX_WAIT if expected == 2 => (Wait::Lock, owned(owner)),
+        _ if expected == 2 && tid_at(tid, owner).is_some_and(can_own) => (Wait::Lock, owned(owner)),
+        // Only the names of the code can confirm that this is a lock.
+        _ if expected == WRITE_LOCKED && tid_at(tid, writer).is_some_and(can_own) => (Wait::Condition, owned(writer)),
+        _ => (Wait::Condition, if is_shared { Awaiting::Sharer } else { Awaiting::Sibling }),
     };
     let location = job.processes.get(&pid).and_then(|process| process.code.locate_data(address));
     Cause { wait, target: WaitTarget::Futex { address, location }, awaiting }

@@ -6,6 +6,7 @@ use super::call::{self, Awaiting, Cause};
 use super::holders::{self, Holders};
 use super::sockets::Sockets;
 use crate::agent::job::Job;
+use crate::agent::raw::WaitTarget;
 
 /// How likely a descriptor is to be what a poll is for, least first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +35,21 @@ impl Descriptors {
     /// The wait on the most relevant of `fds`.
     pub(super) fn cause(&mut self, job: &Job, (pid, tid): (u32, u32), fds: &[u32]) -> Option<Cause> {
         let causes = fds.iter().filter_map(|&fd| self.judge(job, (pid, tid), fd));
-        causes.max_by_key(|(relevance, _)| *relevance).map(|(_, cause)| cause)
+        let (_, mut cause) = causes.max_by_key(|(relevance, _)| *relevance)?;
+        // Among other descriptors, a channel within the process only wakes an event loop. Alone, it carries data.
+        if let ([_], Awaiting::Sibling, WaitTarget::Object(Some(object))) = (fds, &cause.awaiting, &cause.target) {
+            cause.wait = if object.kind == ObjectKind::Pipe { Wait::Pipe } else { Wait::Network };
+        }
+        Some(cause)
+    }
+
+    pub(super) fn file_lock(&mut self, job: &Job, (pid, tid): (u32, u32), fd: u32) -> Cause {
+        let path = call::link(tid, &format!("fd/{fd}"));
+        let holders = path.as_ref().map(|path| self.holders.of_file_lock(job, path)).unwrap_or_default();
+        let others: Vec<_> = holders.iter().copied().filter(|&other| other != pid).collect();
+        let is_within = others.is_empty() && !holders.is_empty();
+        let awaiting = if is_within { Awaiting::Sibling } else { Awaiting::Processes(others) };
+        Cause::new(Wait::Lock, awaiting).on(ObjectKind::File, path, None)
     }
 
     fn judge(&mut self, job: &Job, (pid, tid): (u32, u32), fd: u32) -> Option<(Relevance, Cause)> {
@@ -81,7 +96,10 @@ impl Descriptors {
         let (relevance, cause, peer) = channel(job, pid, Wait::Network, others);
         let relevance = match relevance {
             _ if socket.is_listening => Relevance::Listener,
-            Relevance::WakeUp => return (relevance, cause),
+            Relevance::WakeUp => {
+                let name = socket.name.unwrap_or_else(|| "socket".into());
+                return (relevance, cause.on(ObjectKind::Socket, Some(name), None));
+            }
             _ if !socket.is_unix => Relevance::Connection,
             relevance => relevance,
         };

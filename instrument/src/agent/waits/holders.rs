@@ -1,4 +1,4 @@
-//! Which processes hold a pipe or socket.
+//! Which processes hold a pipe, a socket or a lock on a file.
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -33,6 +33,8 @@ pub(super) struct Holders {
     /// The command that listens at an address.
     outsiders: FxHashMap<String, Option<String>>,
     searching: Ration,
+    /// The pids and descriptors that were last seen to have a locked file open, by its path.
+    openers: FxHashMap<String, Vec<(u32, u32)>>,
 }
 
 impl Holders {
@@ -45,6 +47,7 @@ impl Holders {
             fifos: FxHashMap::default(),
             outsiders: FxHashMap::default(),
             searching: Ration::new(0.0005),
+            openers: FxHashMap::default(),
         }
     }
 
@@ -72,6 +75,23 @@ impl Holders {
             self.index.get(&inode)?.iter().filter(|holder| wanted(holder)).map(|holder| holder.pid).collect();
         pids.dedup();
         Some(pids)
+    }
+
+    /// The pids that hold a lock on a file. `/proc/locks` would tell, but reading it stalls every locker on the machine.
+    pub(super) fn of_file_lock(&mut self, job: &Job, path: &str) -> Vec<u32> {
+        let lockers = |openers: &Vec<(u32, u32)>| -> Vec<u32> {
+            openers.iter().filter(|&&(pid, fd)| has_lock(pid, fd, path)).map(|&(pid, _)| pid).collect()
+        };
+        let known = self.openers.get(path).map(lockers).unwrap_or_default();
+        let scan = || {
+            let open = descriptors(job.processes.keys().copied()).filter(|(.., link)| link == path);
+            open.map(|(pid, fd, _)| (pid, fd)).take(super::MOST_AWAITED).collect()
+        };
+        let Some(openers) = known.is_empty().then(|| self.indexing.spend(scan)).flatten() else { return known };
+        if self.openers.len() == MOST_REMEMBERED {
+            self.openers.clear();
+        }
+        lockers(self.openers.entry(path.into()).insert_entry(openers).get())
     }
 
     pub(super) fn fifo(&mut self, tid: u32, fd: u32, path: &str) -> Option<u64> {
@@ -123,6 +143,11 @@ fn index(job: &Job) -> FxHashMap<u64, Vec<Holder>> {
         }
     }
     index
+}
+
+fn has_lock(pid: u32, fd: u32, path: &str) -> bool {
+    let info = proc::read(format!("/proc/{pid}/fdinfo/{fd}")).unwrap_or_default();
+    proc::lines(&info).any(|line| line.starts_with(b"lock:")) && link(pid, &format!("fd/{fd}")).as_deref() == Some(path)
 }
 
 fn fifo_inode(pid: u32, fd: u32) -> Option<u64> {

@@ -1,5 +1,6 @@
 //! What a blocked thread waits for, seen from outside and with no stop.
 
+mod awaited;
 mod call;
 mod descriptor;
 mod holders;
@@ -9,9 +10,10 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use whyslow_metrics::{Awaited, Wait};
+use whyslow_metrics::Wait;
 use whyslow_symbols::Registers;
 
+use awaited::awaited;
 pub(super) use call::Call;
 use call::{Awaiting, Cause};
 use descriptor::Descriptors;
@@ -184,34 +186,6 @@ impl Waits {
         }
         Some(())
     }
-}
-
-fn awaited(job: &mut Job, (pid, tid): (u32, u32), awaiting: &Awaiting) -> Awaited {
-    let other = match *awaiting {
-        Awaiting::Thread(other) => Some(other),
-        Awaiting::Owner { address } => call::tid_at(tid, address),
-        _ => None,
-    };
-    if let Some(other) = other.filter(|&other| other != tid) {
-        job.rouse_awaited(pid, other);
-        if let Some(task) = job.thread_of(pid, other) {
-            return Awaited::Thread(task.thread.id);
-        }
-    }
-    let live = |pid: &u32| job.processes.get(pid).filter(|process| process.threads > 0).map(|process| process.id);
-    let processes: Vec<_> = match awaiting {
-        Awaiting::Outside => Vec::new(),
-        Awaiting::Sibling if job.processes.get(&pid).is_some_and(|process| process.threads > 1) => {
-            return Awaited::Sibling;
-        }
-        Awaiting::Sibling => Vec::new(),
-        Awaiting::Thread(_) | Awaiting::Owner { .. } => return Awaited::Sibling,
-        Awaiting::Children => {
-            live(&pid).into_iter().flat_map(|id| job.children(id)).map(|child| child.id).take(MOST_AWAITED).collect()
-        }
-        Awaiting::Processes(pids) => pids.iter().filter_map(live).take(MOST_AWAITED).collect(),
-    };
-    if processes.is_empty() { Awaited::Outside } else { Awaited::Processes(processes) }
 }
 
 /// Whether a wait is on something that only the names of the code can tell apart.
