@@ -18,6 +18,9 @@ pub(crate) struct SearchOptions {
     /// The smallest share of the run, or of one phase, that is worth reporting
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = fraction)]
     threshold: f64,
+    /// Also test the hypotheses in this TOML file, which may override built-in ones and name groups of functions
+    #[arg(long, value_name = "FILE")]
+    pub(crate) hypotheses: Option<PathBuf>,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,

@@ -1,6 +1,7 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io, path};
 
@@ -23,6 +24,7 @@ const LAST_BATCH_PATIENCE: Duration = Duration::from_secs(10);
 /// What can be checked before there is a process to search.
 pub(crate) struct Plan<'a> {
     options: &'a SearchOptions,
+    catalogue: Catalogue,
     json: Option<Destination>,
 }
 
@@ -31,7 +33,12 @@ impl<'a> Plan<'a> {
         if let (Some(run_file), Some(json)) = (&options.output, &options.json) {
             ensure!(path::absolute(run_file)? != path::absolute(json)?, "-o and --json name the same file");
         }
-        Ok(Self { options, json: options.json.as_deref().map(Destination::prepare).transpose()? })
+        let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
+        let existing = |path: &Option<PathBuf>| fs::canonicalize(path.as_ref()?).ok().filter(|path| path.is_file());
+        if let Some(hypotheses) = existing(&options.hypotheses) {
+            ensure!(existing(&options.json) != Some(hypotheses), "--hypotheses and --json name the same file");
+        }
+        Ok(Self { options, catalogue, json: options.json.as_deref().map(Destination::prepare).transpose()? })
     }
 
     /// On return the run file exists, and the agent has its first request.
@@ -51,7 +58,6 @@ impl<'a> Plan<'a> {
             ending: None,
         };
         // The agent's clock starts with it, so everything slow comes first.
-        let catalogue = Catalogue::built_in();
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
         let agent = match Agent::start(target, stopper) {
             Ok(agent) => agent,
@@ -60,7 +66,7 @@ impl<'a> Plan<'a> {
                 return Err(error.into());
             }
         };
-        let consultant = Consultant::new(self.options.settings(), catalogue, agent.capabilities().clone());
+        let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
         let mut search = Search { agent, consultant, recorder, info, json: self.json, quiet: self.options.quiet };
         search.pass_on_requests();
         Ok(search)

@@ -1,25 +1,53 @@
 //! The tree of hypotheses.
 
 use std::ops::Index;
+use std::path::Path;
+use std::sync::Arc;
 
-use serde::Deserialize;
+use whyslow_metrics::Group;
 
-use crate::Hypothesis;
+use crate::file::{self, File};
+use crate::mistake::Mistake;
+use crate::{Error, Hypothesis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HypothesisId(usize);
 
-/// Every hypothesis comes after its parent.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// Every hypothesis comes after its parent, and the user's come after the built-in ones.
+#[derive(Clone, Debug)]
 pub struct Catalogue {
-    #[serde(rename = "hypothesis")]
-    hypotheses: Vec<Hypothesis>,
+    pub(crate) hypotheses: Vec<Hypothesis>,
+    pub(crate) groups: Vec<Arc<Group>>,
 }
 
 impl Catalogue {
     pub fn built_in() -> Self {
-        toml::from_str(include_str!("../catalogue.toml")).expect("the tests parse the built-in catalogue")
+        let empty = Self { hypotheses: Vec::new(), groups: Vec::new() };
+        let catalogue = empty.with(Path::new("catalogue.toml"), include_bytes!("../catalogue.toml"), true);
+        catalogue.expect("the tests parse the built-in catalogue")
+    }
+
+    /// The built-in catalogue, with what the user's file adds and overrides.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        match file::read(path) {
+            Ok(contents) => Self::parse(path, &contents),
+            Err(error) => Err(Mistake::of_file(format!("cannot read hypotheses from it: {error}")).in_file(path, &[])),
+        }
+    }
+
+    /// As [`Self::load`], for a file that has been read.
+    pub fn parse(path: &Path, contents: &[u8]) -> Result<Self, Error> {
+        Self::built_in().with(path, contents, false)
+    }
+
+    fn with(mut self, path: &Path, contents: &[u8], built_in: bool) -> Result<Self, Error> {
+        let merged = File::parse(contents).and_then(|file| self.merge(file, built_in));
+        merged.map(|()| self).map_err(|mistake| mistake.in_file(path, contents))
+    }
+
+    /// The groups of functions that have names.
+    pub fn groups(&self) -> &[Arc<Group>] {
+        &self.groups
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (HypothesisId, &Hypothesis)> {

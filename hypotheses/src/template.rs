@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
-use serde::de::value::Error as NameError;
+
+use crate::values::choose;
 
 /// Something known about a finding. A template names it in braces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -16,6 +16,8 @@ pub enum Fact {
     Region,
     /// The function or else the region. Every finding has it.
     Place,
+    /// The name of the user's group of functions that holds the cost.
+    Group,
     /// The file and line.
     Line,
     /// The runtime function that holds the cost.
@@ -48,18 +50,28 @@ enum Piece {
     Gap(Fact),
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Template(Vec<Piece>);
 
 impl Template {
+    pub(crate) fn literal(text: String) -> Self {
+        Self(vec![Piece::Text(text)])
+    }
+
     /// Absent if a fact that it needs is unknown.
     pub(crate) fn fill(&self, facts: &Facts) -> Option<String> {
-        let texts = self.0.iter().map(|piece| match piece {
+        self.texts(facts).collect()
+    }
+
+    pub(crate) fn fill_anyway(&self, facts: &Facts) -> String {
+        self.texts(facts).map(|text| text.unwrap_or("(unknown)")).collect()
+    }
+
+    fn texts<'a>(&'a self, facts: &'a Facts) -> impl Iterator<Item = Option<&'a str>> {
+        self.0.iter().map(|piece| match piece {
             Piece::Text(text) => Some(text.as_str()),
             Piece::Gap(fact) => facts.values.get(fact).map(String::as_str),
-        });
-        texts.collect()
+        })
     }
 }
 
@@ -67,15 +79,22 @@ impl TryFrom<String> for Template {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
+        let plain = |text: &str| Piece::Text(text.replace("}}", "}"));
         let mut pieces = Vec::new();
         let mut rest = source.trim();
         while let Some((text, opened)) = rest.split_once('{') {
-            let (name, after) = opened.split_once('}').ok_or("a `{` is never closed; add its `}`")?;
-            let fact = Fact::deserialize(name.into_deserializer()).map_err(|error: NameError| error.to_string())?;
-            pieces.extend([Piece::Text(text.to_owned()), Piece::Gap(fact)]);
+            pieces.push(plain(text));
+            if let Some(after) = opened.strip_prefix('{') {
+                pieces.push(plain("{"));
+                rest = after;
+                continue;
+            }
+            let (name, after) =
+                opened.split_once('}').ok_or("a `{` is never closed; add its `}`, or write `{{` for a plain brace")?;
+            pieces.push(Piece::Gap(choose("fact", name.trim())?));
             rest = after;
         }
-        pieces.push(Piece::Text(rest.to_owned()));
+        pieces.push(plain(rest));
         Ok(Self(pieces))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Function, Lane, LaneId, Object, Stack};
+use crate::{Function, Group, Lane, LaneId, Object, Stack};
 
 /// A hierarchy along which a focus can be narrowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,6 +24,8 @@ pub enum CodeFocus {
     All,
     /// The module of the innermost frame outside the runtimes.
     Module(String),
+    /// Any function of a group, with everything that it calls.
+    Group(Arc<Group>),
     /// A function with everything that it calls. Recursion counts once.
     Under(Arc<Function>),
     /// A function with the runtime code that it calls.
@@ -36,6 +38,7 @@ impl CodeFocus {
         match self {
             Self::All => true,
             Self::Module(module) => own().is_some_and(|own| own.module == *module),
+            Self::Group(group) => stack.is_some_and(|stack| group.depth_in(stack).is_some()),
             Self::Under(function) => stack.is_some_and(|stack| stack.passes_through(function)),
             Self::Function(function) => own() == Some(function),
         }
@@ -71,6 +74,10 @@ pub struct Focus {
 }
 
 impl Focus {
+    pub fn on_group(group: &Arc<Group>) -> Self {
+        Self { code: CodeFocus::Group(Arc::clone(group)), ..Self::default() }
+    }
+
     pub fn is_whole_job(&self) -> bool {
         *self == Self::default()
     }
@@ -86,6 +93,7 @@ impl Focus {
         let code = match &self.code {
             CodeFocus::All => None,
             CodeFocus::Module(module) => Some(format!("in {module}")),
+            CodeFocus::Group(group) => Some(format!("under {group}")),
             CodeFocus::Under(function) => Some(format!("under {}", function.name)),
             CodeFocus::Function(function) => Some(format!("in {}", function.name)),
         };

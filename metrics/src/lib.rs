@@ -7,6 +7,7 @@ mod batch;
 mod code;
 mod focus;
 mod grid;
+mod group;
 mod histogram;
 mod metric;
 mod request;
@@ -16,6 +17,7 @@ pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, 
 pub use code::{Frame, Function, Stack};
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};
+pub use group::{Group, Pattern};
 pub use histogram::{Bucket, Histogram};
 pub use metric::{Metric, State, Wait};
 pub use request::{Capabilities, Measurement, Price, Request};

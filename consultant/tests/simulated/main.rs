@@ -4,5 +4,6 @@ mod accuracy;
 mod blame;
 mod budget;
 mod driver;
+mod own_hypotheses;
 mod gain;
 mod verdicts;

@@ -1,0 +1,131 @@
+//! A file of hypotheses, as it is written.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use toml::Spanned;
+use whyslow_metrics::{Axis, Metric, Pattern};
+
+use crate::hypothesis::Advice;
+use crate::mistake::Mistake;
+use crate::template::Template;
+use crate::values::{List, Text, Threshold, Word};
+
+const MOST_BYTES: usize = 1 << 20;
+/// Of each kind. Every one is tested on every batch, and takes room in the search graph.
+const MOST_ENTRIES: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct File {
+    #[serde(default, rename = "hypothesis")]
+    pub(crate) hypotheses: List<Entry>,
+    #[serde(default, rename = "group")]
+    pub(crate) groups: List<GroupEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table under [[hypothesis]]")]
+pub(crate) struct Entry {
+    pub(crate) name: Spanned<Text>,
+    pub(crate) parent: Option<Spanned<Text>>,
+    pub(crate) metric: Option<Spanned<Word<Metric>>>,
+    pub(crate) group: Option<Spanned<Text>>,
+    #[serde(default)]
+    functions: List<Text>,
+    #[serde(default)]
+    modules: List<Text>,
+    #[serde(default)]
+    files: List<Text>,
+    pub(crate) threshold: Option<Threshold>,
+    pub(crate) refine: Option<List<Word<Axis>>>,
+    pub(crate) topic: Option<Text>,
+    pub(crate) activity: Option<Text>,
+    #[serde(default, alias = "title")]
+    pub(crate) titles: List<Template>,
+    #[serde(default)]
+    pub(crate) advice: List<Advice>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table under [[group]]")]
+pub(crate) struct GroupEntry {
+    pub(crate) name: Spanned<Text>,
+    #[serde(default)]
+    functions: List<Text>,
+    #[serde(default)]
+    modules: List<Text>,
+    #[serde(default)]
+    files: List<Text>,
+}
+
+/// Stops just past the limit, since the path may name an endless stream.
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut contents = Vec::new();
+    fs::File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+impl File {
+    pub(crate) fn parse(contents: &[u8]) -> Result<Self, Mistake> {
+        let file: Self = toml::from_str(decode(contents)?)?;
+        if file.hypotheses.0.is_empty() && file.groups.0.is_empty() {
+            return Err(Mistake::of_file("it is empty; add a [[hypothesis]] or a [[group]]"));
+        }
+        check_names("hypothesis", file.hypotheses.0.iter().map(|entry| &entry.name).collect())?;
+        check_names("group", file.groups.0.iter().map(|entry| &entry.name).collect())?;
+        Ok(file)
+    }
+}
+
+impl Entry {
+    pub(crate) fn patterns(&self) -> Vec<Pattern> {
+        patterns(&self.functions, &self.modules, &self.files)
+    }
+}
+
+impl GroupEntry {
+    pub(crate) fn patterns(&self) -> Vec<Pattern> {
+        patterns(&self.functions, &self.modules, &self.files)
+    }
+}
+
+pub(crate) fn text(value: &Spanned<Text>) -> &str {
+    &value.get_ref().0
+}
+
+fn patterns(functions: &List<Text>, modules: &List<Text>, files: &List<Text>) -> Vec<Pattern> {
+    let each = |list: &List<Text>, kind: fn(String) -> Pattern| -> Vec<Pattern> {
+        list.0.iter().map(|text| kind(text.0.clone())).collect()
+    };
+    [each(functions, Pattern::Function), each(modules, Pattern::Module), each(files, Pattern::File)].concat()
+}
+
+fn decode(contents: &[u8]) -> Result<&str, Mistake> {
+    match contents {
+        _ if contents.len() > MOST_BYTES => {
+            Err(Mistake::of_file("it is over 1 MB, too large for a file of hypotheses"))
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
+            Err(Mistake::of_file("it is in UTF-16; save it as UTF-8"))
+        }
+        _ => str::from_utf8(contents).map_err(|error| {
+            Mistake::at(error.valid_up_to()..contents.len(), "this is not UTF-8 text; save the file as UTF-8")
+        }),
+    }
+}
+
+fn check_names(kind: &str, names: Vec<&Spanned<Text>>) -> Result<(), Mistake> {
+    for (index, name) in names.iter().enumerate() {
+        if index == MOST_ENTRIES {
+            return Err(Mistake::at(name.span(), format!("a file may have at most {MOST_ENTRIES} of [[{kind}]]")));
+        }
+        if names[..index].iter().any(|earlier| text(earlier) == text(name)) {
+            let cause = format!("an earlier {kind} is named `{}` too; merge them or rename one", text(name));
+            return Err(Mistake::at(name.span(), cause));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The values in a file of hypotheses, in each form that people write them.
+//!
+//! Each is checked inside a visitor, since only then does its error carry its own line and not that of its list.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::{Error as NameError, MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{DeserializeOwned, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use whyslow_metrics::{Axis, Metric};
+
+use crate::hypothesis::Advice;
+use crate::mistake::reworded;
+use crate::template::Template;
+
+/// The variant of `T` that `word` names.
+pub(crate) fn choose<T: DeserializeOwned>(kind: &str, word: &str) -> Result<T, String> {
+    T::deserialize(word.into_deserializer()).map_err(|error: NameError| reworded(kind, &error.to_string()))
+}
+
+/// Makes a value from text that is not blank, and has been put on one line.
+struct FromText<T>(fn(String) -> Result<T, String>);
+
+impl<T> Visitor<'_> for FromText<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("text in quotes")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        match text.split_whitespace().collect::<Vec<_>>().join(" ") {
+            text if text.is_empty() => Err(E::custom("this text is empty; fill it in or remove it")),
+            text => self.0(text).map_err(E::custom),
+        }
+    }
+}
+
+pub(crate) struct Text(pub(crate) String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(FromText(Ok)).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(FromText(Self::try_from))
+    }
+}
+
+/// One of a fixed set of words.
+pub(crate) struct Word<T>(pub(crate) T);
+
+impl<'de> Deserialize<'de> for Word<Metric> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(FromText(|word| choose("metric", &word))).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Word<Axis> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(FromText(|word| choose("axis", &word))).map(Self)
+    }
+}
+
+/// A list, or its only item.
+pub(crate) struct List<T>(pub(crate) Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Items(PhantomData)).map(Self)
+    }
+}
+
+struct Items<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("text in quotes, or a list")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
+        Ok(vec![T::deserialize(text.into_deserializer())?])
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+        Ok(vec![T::deserialize(MapAccessDeserializer::new(table))?])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items))
+    }
+}
+
+/// Bare text, or a table with its conditions.
+impl<'de> Deserialize<'de> for Advice {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AdviceForms)
+    }
+}
+
+struct AdviceForms;
+
+impl<'de> Visitor<'de> for AdviceForms {
+    type Value = Advice;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("text in quotes, or a table with `text`")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Advice, E> {
+        Ok(Advice { calls: Vec::new(), harmless: None, text: Template::deserialize(text.into_deserializer())? })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Advice, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Table {
+            #[serde(default)]
+            calls: List<Text>,
+            harmless: Option<bool>,
+            text: Template,
+        }
+        let Table { calls, harmless, text } = Table::deserialize(MapAccessDeserializer::new(table))?;
+        Ok(Advice { calls: calls.0.into_iter().map(|call| call.0).collect(), harmless, text })
+    }
+}
+
+/// Written as 15, 15.0 or "15%", and kept as a fraction.
+pub(crate) struct Threshold(pub(crate) f64);
+
+impl<'de> Deserialize<'de> for Threshold {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        let marked = written.trim().strip_suffix('%');
+        match marked.unwrap_or(&written).trim().parse::<f64>() {
+            Ok(percent) if marked.is_none() && percent > 0.0 && percent < 1.0 => {
+                let meant = (percent * 1e8).round() / 1e6;
+                Err(D::Error::custom(format!(
+                    "a threshold is in percent: write {meant} for {meant}%, or \"{percent}%\" if so little is meant"
+                )))
+            }
+            Ok(percent) if percent > 0.0 && percent < 100.0 => Ok(Self(percent / 100.0)),
+            _ => Err(D::Error::custom(format!(
+                "the threshold `{}` is not a percentage above 0 and below 100, such as 15 or \"2.5%\"",
+                written.escape_debug()
+            ))),
+        }
+    }
+}
