@@ -38,6 +38,8 @@ pub struct Interrupted {
     pub stack: Vec<u8>,
     /// The system call that the thread was inside.
     pub system_call: Option<i64>,
+    /// Its instruction had been begun: it caused a fault, or is a string operation that was broken off.
+    pub is_retrying: bool,
     pub stopped_for: Duration,
 }
 

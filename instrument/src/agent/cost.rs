@@ -13,9 +13,14 @@ const SAMPLE: f64 = 10e-6;
 /// The clock event's timer is stopped and started at each context switch: 0.4 µs within the job, 2 µs or more to idle.
 const CLOCK_SWITCH: f64 = 1.3e-6;
 const OTHER_SWITCH: f64 = 0.15e-6;
-const COUNTED_FAULT: f64 = 0.03e-6;
+/// Measured on a loop that does nothing but fault, which it slows by 7%.
+const COUNTED_FAULT: f64 = 0.25e-6;
 /// Copying one event into a new task, and freeing it.
 const INHERITED_EVENT: f64 = 3.5e-6;
+
+/// A fork and an exec are a birth each.
+const SAMPLES_A_BIRTH: f64 = 3.0;
+const HIGHEST_LEAST_RATE: f64 = 250.0;
 
 /// The recent mean cost of something, in seconds.
 #[derive(Clone, Copy)]
@@ -30,8 +35,10 @@ impl Tariff {
     }
 
     pub(super) fn observe(&mut self, spent: Duration, count: u32) {
-        let fading = 0.99f64.powi(count.min(1000) as i32);
-        self.spent = self.spent * fading + spent.as_secs_f64();
+        let fading = 0.97f64.powi(count.min(1000) as i32);
+        // Whatever is done for the first time costs many times more. A high price lowers the rate, and so would last.
+        let spent = spent.as_secs_f64().min(5.0 * self.mean() * f64::from(count));
+        self.spent = self.spent * fading + spent;
         self.count = self.count * fading + f64::from(count);
     }
 
@@ -49,6 +56,8 @@ pub(super) struct Activity {
     pub switches: f64,
     pub births: f64,
     pub faults: f64,
+    /// The part of `running` that is by threads at the end of their lives.
+    pub ending: f64,
 }
 
 impl Activity {
@@ -61,7 +70,28 @@ impl Activity {
             switches: rate(|raw| raw.counts.switches as f64),
             births: f64::from(births) / length.as_secs_f64().max(1e-3),
             faults: rate(|raw| raw.counts.page_faults as f64),
+            ending: rate(|raw| if raw.ended { (raw.times.user + raw.times.system).as_secs_f64() } else { 0.0 }),
         }
+    }
+
+    /// The least rate of clock samples that does justice to brief threads. A new thread's first sample comes a whole
+    /// period after its start, so one that lives for less is never seen, however many like it there are.
+    ///
+    /// Prices leave this out, or sampling would lose its place in the budget to cheaper and less useful things. The cost
+    /// of each batch includes it.
+    pub(super) fn rate_for_brief_threads(self) -> f64 {
+        let running = self.running.max(0.01);
+        (SAMPLES_A_BIRTH * self.births / running).min(HIGHEST_LEAST_RATE) * self.ending / running
+    }
+
+    /// What the side-band event costs the job in a second.
+    fn following(self, processors: usize) -> f64 {
+        self.switches * OTHER_SWITCH + self.births * processors as f64 * INHERITED_EVENT
+    }
+
+    /// Whether records of new tasks cost less than looking for them in `/proc`, which also misses the briefest.
+    pub(super) fn is_worth_following(self, processors: usize) -> bool {
+        self.births > 1.0 && self.following(processors) < 0.005
     }
 
     fn blend(self, new: Self) -> Self {
@@ -71,6 +101,7 @@ impl Activity {
             switches: self.switches.midpoint(new.switches),
             births: self.births.midpoint(new.births),
             faults: self.faults.midpoint(new.faults),
+            ending: self.ending.midpoint(new.ending),
         }
     }
 }
@@ -110,20 +141,23 @@ impl Costs {
             Measurement::FaultStacks => (OTHER_SWITCH, COUNTED_FAULT),
             _ => (CLOCK_SWITCH, 0.0),
         };
-        let birth = 2.0 * self.processors as f64 * INHERITED_EVENT;
-        activity.switches * (switch + OTHER_SWITCH) + activity.faults * fault + activity.births * birth
+        let birth = self.processors as f64 * INHERITED_EVENT;
+        activity.switches * switch
+            + activity.faults * fault
+            + activity.births * birth
+            + activity.following(self.processors)
     }
 
-    /// What the `open` samplers cost inside the job in a batch in which they gave `samples`.
+    /// What the `open` samplers, or else following alone, cost inside the job in a batch in which they gave `samples`.
     pub(super) fn inside_job(
         &self,
-        open: &[Measurement],
+        (open, is_following): (&[Measurement], bool),
         activity: Activity,
         length: Duration,
         samples: u32,
     ) -> Duration {
         let standing: f64 = open.iter().map(|&measurement| self.standing(measurement, activity)).sum();
-
+        let standing = if is_following { standing.max(activity.following(self.processors)) } else { standing };
         clock::seconds(standing * length.as_secs_f64() + f64::from(samples) * SAMPLE)
     }
 
@@ -138,7 +172,9 @@ impl Costs {
             per_hertz: busy.max(0.1) * (SAMPLE + self.sample.mean()),
         };
         let price = |measurement| match measurement {
-            Measurement::CpuStacks if !self.has_perf => Price { standing: 0.0, per_hertz: self.stop_round.mean() },
+            Measurement::CpuStacks | Measurement::FaultStacks if !self.has_perf => {
+                Price { standing: 0.0, per_hertz: self.stop_round.mean() }
+            }
             Measurement::CpuStacks => perf(measurement, self.activity.user.midpoint(self.activity.running)),
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },

@@ -97,11 +97,12 @@ impl Agent {
             refuse(Measurement::CacheMisses, reason);
         }
         if let Err(obstacle) = &survey.perf {
-            refuse(Measurement::FaultStacks, "perf events are refused");
             let consequence = if stopper.is_some() {
                 "running code was sampled by brief stops, and very short processes may have been missed"
             } else {
-                refuse(Measurement::CpuStacks, "perf events are refused and stops are not allowed");
+                for measurement in [Measurement::CpuStacks, Measurement::FaultStacks] {
+                    refuse(measurement, "perf events are refused and stops are not allowed");
+                }
                 "running code was not sampled"
             };
             notices.tell("perf", || format!("Without perf events, {consequence} ({obstacle})."));

@@ -99,7 +99,8 @@ pub(super) fn sample(order: Order, answer: impl FnOnce(Outcome)) {
     let stack = read_memory(held.tid, registers.sp, order.stack_bytes);
     let report = || {
         let stopped_for = (seen - asked).min(LONGEST_WAKE_UP) + seen.elapsed();
-        answer(Ok(Some(Interrupted { registers, stack, system_call: context.system_call(), stopped_for })));
+        let (system_call, is_retrying) = (context.system_call(), context.is_retrying());
+        answer(Ok(Some(Interrupted { registers, stack, system_call, is_retrying, stopped_for })));
     };
     if let Some(remainder) = Remainder::of(held.tid, &context) {
         report();

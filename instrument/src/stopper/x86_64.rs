@@ -10,6 +10,8 @@ use whyslow_symbols::Registers;
 const ERESTARTNOHAND: i64 = 514;
 const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 const CODE_SEGMENT_64_BIT: u64 = 0x33;
+/// The processor sets this in the flags that it saves at a fault.
+const RESUME_FLAG: u64 = 1 << 16;
 const SYS_CLOSE_32_BIT: i64 = 6;
 
 #[derive(Clone, Copy)]
@@ -35,6 +37,10 @@ impl Context {
 
     pub(super) fn registers(&self) -> Registers {
         Registers { ip: self.0.rip, sp: self.0.rsp, bp: Some(self.0.rbp) }
+    }
+
+    pub(super) fn is_retrying(&self) -> bool {
+        self.0.eflags & RESUME_FLAG != 0
     }
 
     /// The call that the thread is leaving.

@@ -133,6 +133,43 @@ fn brief_children_are_sampled_and_each_ends_once() {
 }
 
 #[test]
+fn children_briefer_than_the_requested_period_are_timed_and_sampled() {
+    if lacks_perf() {
+        return;
+    }
+    let rig = Rig::start("children", &[CpuStacks]);
+    // Threads are not looked at, and at this rate no child would live to be sampled.
+    rig.measure_at(&[CpuStacks], 2.0);
+    rig.batches(5);
+    let (mut ended, mut samples, mut run) = (0, 0, Duration::ZERO);
+    rig.until("a hundred children have ended", |batch| {
+        for report in batch.threads.iter().filter(|report| report.ended && report.thread.process_name == "renamed") {
+            let running = report.slices.iter().filter(|slice| slice.state.is_on_processor());
+            running.for_each(|slice| (samples, run) = (samples + slice.samples, run + slice.time));
+            ended += 1;
+        }
+        (ended >= 100).then_some(())
+    });
+    assert!(samples >= 20 && run > Duration::from_millis(100), "{samples} samples in {run:?}");
+}
+
+#[test]
+fn the_sleeps_of_a_thread_that_hardly_runs_are_counted() {
+    let rig = Rig::start("waits", &[WaitStacks]);
+    let napper = rig.until("one naps", |batch| thread_in(batch, State::Blocked(Wait::Sleep), "nap")).id;
+    let (mut sleeps, mut asleep) = (0, Duration::ZERO);
+    rig.until("it has slept a hundred times", |batch| {
+        let report = batch.threads.iter().find(|report| report.thread.id == napper)?;
+        let blocked = report.slices.iter().filter(|slice| matches!(slice.state, State::Blocked(_)));
+        asleep += blocked.map(|slice| slice.time).sum();
+        sleeps += report.counts.sleeps as u32;
+        (sleeps >= 100).then_some(())
+    });
+    // Each is of 2 ms.
+    assert!((1500..20_000).contains(&(asleep / sleeps).as_micros()), "{sleeps} sleeps in {asleep:?}");
+}
+
+#[test]
 fn an_exec_from_a_second_thread_keeps_the_process() {
     for measurements in [&[][..], &[CpuStacks]] {
         if !measurements.is_empty() && lacks_perf() {

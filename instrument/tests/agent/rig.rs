@@ -74,7 +74,11 @@ impl Rig {
 
     /// Returns once a batch shows that exactly these are on.
     pub(crate) fn measure(&self, measurements: &[Measurement]) {
-        let rates = measurements.iter().map(|&measurement| (measurement, 500.0)).collect();
+        self.measure_at(measurements, 500.0);
+    }
+
+    pub(crate) fn measure_at(&self, measurements: &[Measurement], rate: f64) {
+        let rates = measurements.iter().map(|&measurement| (measurement, rate)).collect();
         self.agent.request(Request { host: HostId(0), interval: Duration::from_millis(30), rates });
         self.until("the request is in force", |batch| batch.rates.keys().eq(measurements).then_some(()));
     }

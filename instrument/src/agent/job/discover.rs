@@ -45,7 +45,7 @@ impl Discovery {
             scans_due: 0,
             is_thorough: false,
             scanned_at: Duration::ZERO,
-            ration: Ration::new(0.004),
+            ration: Ration::new(0.003),
         }
     }
 }
@@ -60,7 +60,7 @@ impl Job {
     pub(crate) fn discover_between_batches(&mut self) {
         let mut ration = self.discovery.ration;
         ration.spend(|| {
-            self.discover();
+            self.scan(false);
             let recently = clock::now().saturating_sub(Duration::from_millis(100));
             let young = self.tasks.values().filter(|task| task.thread.is_main() && task.found_at > recently);
             for tid in young.map(|task| task.thread.tid).chain(self.held).collect::<Vec<_>>() {
@@ -74,13 +74,16 @@ impl Job {
 
     /// Finds the threads and children that no record has announced.
     pub(crate) fn discover(&mut self) {
+        self.scan(self.tasks.len() <= LARGE_JOB / 8);
+    }
+
+    fn scan(&mut self, even_idle: bool) {
         let discovery = &mut self.discovery;
         // Only a thread that has run can have created another.
         let since = discovery.scanned_at.saturating_sub(Duration::from_millis(100));
-        let is_small = self.tasks.len() <= LARGE_JOB / 8;
         let unrecorded =
             self.tasks.values().filter(|task| discovery.is_thorough || !task.coverage.has(Source::SideBand));
-        let suspects = unrecorded.filter(|task| is_small || task.last_active >= since);
+        let suspects = unrecorded.filter(|task| even_idle || task.last_active >= since);
         let suspects: Vec<_> = suspects.map(|task| (task.thread.pid, task.thread.tid)).collect();
         if suspects.is_empty() && !self.tasks.is_empty() {
             return;

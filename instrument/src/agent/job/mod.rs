@@ -5,6 +5,7 @@ mod discover;
 mod dormancy;
 mod ledger;
 mod records;
+mod remains;
 mod settle;
 mod task;
 
@@ -18,6 +19,7 @@ pub(super) use code::MOST_STACK_BYTES;
 use code::{Code, Tracer};
 use discover::Discovery;
 use dormancy::Dormitory;
+use ledger::RecentShare;
 pub(super) use task::Task;
 
 use super::perf::Source;
@@ -55,6 +57,12 @@ pub(super) struct Job {
     pub births: u32,
     /// The tasks that ended in the open batch, and when.
     ended: Vec<(Task, Duration)>,
+    /// Of the time that the threads which could be read wanted a processor.
+    queueing: RecentShare,
+    /// Of the time that the processes which the job has reaped ran.
+    reaped_system_time: RecentShare,
+    /// How long those of the open batch ran.
+    reaped_ticks: u64,
     /// The pid of a launched job for as long as it is still a copy of whyslow.
     held: Option<u32>,
     batch_start: Duration,
@@ -75,6 +83,9 @@ impl Job {
             lost_samples: 0,
             births: 0,
             ended: Vec::new(),
+            queueing: RecentShare::default(),
+            reaped_system_time: RecentShare::default(),
+            reaped_ticks: 0,
             held: target.launched.then_some(target.pid),
             batch_start: clock::now(),
             samples_held: 0,

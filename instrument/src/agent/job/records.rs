@@ -10,6 +10,8 @@ use crate::agent::raw::SampleKind;
 
 /// Two events on one task give two records of a fork or exec, closer in time than this.
 const ECHO: Duration = Duration::from_micros(100);
+/// The times that a thread ran come straight after its exit.
+const LATEST_EXITS: usize = 256;
 
 impl Job {
     pub(crate) fn add_perf_sample(
@@ -54,6 +56,12 @@ impl Job {
                 self.exec(pid, name.into_owned(), at, Code::empty(at));
             }
             Record::Exit { pid, tid } => self.exit(pid, tid, at),
+            Record::Ran { tid, time } => {
+                let mut exited = self.ended.iter_mut().rev().take(LATEST_EXITS).map(|(task, _)| task);
+                if let Some(task) = exited.find(|task| task.thread.tid == tid && task.has_exited) {
+                    *task.whole_run.get_or_insert_default() += time;
+                }
+            }
             Record::Map { pid, mapping } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.code.add(mapping);

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use whyslow_metrics::{Counts, ProcessId, ThreadId};
+use whyslow_metrics::ThreadId;
 
-use super::ledger::{Glimpses, Remainder};
-use super::{Job, Task};
-use crate::agent::clock;
+use super::Job;
+use super::ledger::Remainder;
 use crate::agent::perf::Source;
-use crate::agent::raw::{Notices, RawThread, SampleKind};
+use crate::agent::raw::{Notices, RawThread};
 
 /// A thread that ran for less has only its cheapest counters read.
 const NOTABLE_RUN: Duration = Duration::from_micros(500);
@@ -31,7 +30,9 @@ impl Job {
         let dormant = self.dormant_threads() as u32;
         self.review_dormancy(end, awaited);
         self.forget_empty_processes();
-        reports.extend(self.ended.drain(..).map(|(task, at)| last_report(task, at.min(end), self.root)));
+        let total = |part: fn(&RawThread) -> Duration| reports.iter().map(part).sum::<Duration>().as_secs_f64();
+        self.queueing.add(total(|raw| raw.times.runnable), total(|raw| raw.times.user + raw.times.system), 0.2);
+        reports.extend(self.last_reports(end));
         (self.batch_start, self.samples_held) = (end, 0);
         (reports, dormant)
     }
@@ -59,7 +60,14 @@ impl Job {
         }
         let task = self.tasks.get_mut(&tid)?;
         task.watch.check_assumptions(sched, end);
-        let (counts, sleeps) = task.ledger.enter(counters);
+        let counts = task.ledger.enter(counters);
+        let sleeps = counts.sleeps;
+        if task.thread.is_main() {
+            let system = counters.reaped_system_ticks.saturating_sub(before.reaped_system_ticks);
+            let user = counters.reaped_user_ticks.saturating_sub(before.reaped_user_ticks);
+            self.reaped_system_time.add(system as f64, user as f64, 50.0);
+            self.reaped_ticks += system + user;
+        }
         let never_slept = task.was_running() && sleeps == 0 && (was_running || counters.sleeps == 0);
         let remainder = if task.was_stopped() {
             let name = &task.thread.process_name;
@@ -80,7 +88,7 @@ impl Job {
             task.ledger.write_off();
         }
         task.last_alive = end;
-        task.watch.time_seen_blocked = Duration::ZERO;
+        (task.watch.time_seen_blocked, task.glimpses) = Default::default();
         let (thread, samples) = (task.thread.clone(), std::mem::take(&mut task.samples));
         if is_dead {
             self.end_task(tid, end);
@@ -91,9 +99,10 @@ impl Job {
 
     /// Ends a task that was found gone at `now`.
     pub(crate) fn lose<T>(&mut self, tid: u32, now: Duration) -> Option<T> {
-        let task = self.tasks.get(&tid)?;
+        let task = self.tasks.get_mut(&tid)?;
+        task.is_end_guessed = !task.coverage.has(Source::SideBand);
         // The exit of a recorded task would have been read by now unless it was only just then.
-        let at = if task.coverage.has(Source::SideBand) { now } else { (task.last_alive.min(now) + now) / 2 };
+        let at = if task.is_end_guessed { (task.last_alive.min(now) + now) / 2 } else { now };
         self.end_task(tid, at);
         None
     }
@@ -109,36 +118,4 @@ impl Job {
             }
         }
     }
-}
-
-/// The report of a thread that has ended. Unless it is still a zombie, its counters went with it.
-fn last_report(mut task: Task, ended_at: Duration, root: ProcessId) -> RawThread {
-    let life = ended_at.saturating_sub(task.accounted_until);
-    let may_linger =
-        task.has_exited && task.thread.is_main() && (task.thread.process == root || task.last_stat.is_some());
-    if may_linger
-        && let Some(sched) = task.sched_stat()
-        && let Some(stat) = task.stat().filter(|stat| stat.exiting)
-    {
-        let counters = task.counters(sched, &stat, true);
-        let (counts, sleeps) = task.ledger.enter(counters);
-        let remainder = if sleeps > 0 || !task.was_running() { Remainder::Blocked } else { Remainder::Unknown };
-        let times = task.ledger.divide(life, remainder);
-        return RawThread { thread: task.thread, times, counts, sleeps, samples: task.samples, ended: true };
-    }
-    let time_in = |kind| {
-        let periods = task.samples.iter().filter(|sample| sample.kind == kind).map(|sample| sample.period);
-        Duration::from_nanos(periods.sum())
-    };
-    let period = task.samples.iter().rfind(|sample| sample.kind == SampleKind::User).map(|sample| sample.period);
-    let glimpses = Glimpses {
-        user: time_in(SampleKind::User),
-        kernel: time_in(SampleKind::Kernel),
-        blocked: task.watch.time_seen_blocked,
-        runnable: if task.was_running() { life.mul_f64(task.ledger.queue_share) } else { Duration::ZERO },
-        unsampled: period.map_or(if task.was_running() { clock::TICK } else { Duration::ZERO }, Duration::from_nanos),
-    };
-    let times = glimpses.divide(life);
-    let counts = Counts { page_faults: time_in(SampleKind::Fault).as_nanos() as u64, ..Counts::default() };
-    RawThread { thread: task.thread, times, counts, sleeps: 0, samples: task.samples, ended: true }
 }

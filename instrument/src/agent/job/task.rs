@@ -7,6 +7,7 @@ use std::time::Duration;
 use whyslow_metrics::Thread;
 
 use super::ledger::{Counters, Ledger};
+use super::remains::Glimpses;
 use crate::agent::perf::Coverage;
 use crate::agent::proc::{self, Allowance, Blockage, Io, KeptFile, SchedStat, Stat};
 use crate::agent::raw::{Notices, Sample};
@@ -41,6 +42,11 @@ pub(crate) struct Task {
     pub is_hidden: bool,
     /// It ended by exiting, so whatever counters its tid still has are its own.
     pub has_exited: bool,
+    /// How long it ran in its whole life, where the kernel said so at its exit.
+    pub whole_run: Option<Duration>,
+    /// It was found gone, with no record of when.
+    pub is_end_guessed: bool,
+    pub glimpses: Glimpses,
     files: Files,
     descriptors: Allowance,
 }
@@ -59,9 +65,11 @@ impl Task {
             last_active: started,
             last_stat: None,
             has_backlog: false,
-
             is_hidden: false,
             has_exited: false,
+            whole_run: None,
+            is_end_guessed: false,
+            glimpses: Glimpses::default(),
             files: Files::default(),
             descriptors,
         }
@@ -73,6 +81,10 @@ impl Task {
 
     pub(crate) fn was_running(&self) -> bool {
         matches!(self.last_stat, Some((b'R', _)))
+    }
+
+    pub(crate) fn was_blocked(&self) -> bool {
+        matches!(self.last_stat, Some((b'S' | b'D', _)))
     }
 
     pub(crate) fn was_stopped(&self) -> bool {
@@ -136,20 +148,19 @@ impl Task {
         departures.into_iter().sum::<Option<u64>>().is_some_and(|departures| sched.switches > departures)
     }
 
-    /// The counters. Those that cost most to read wait until the thread has run long enough for them to matter.
+    /// The counters. Those of input and output wait until the thread has run long enough for them to matter.
     pub(super) fn counters(&mut self, sched: SchedStat, stat: &Stat, in_full: bool) -> Counters {
-        let Stat { user_ticks, system_ticks, faults, .. } = *stat;
-        let mut counters = Counters { sched, user_ticks, system_ticks, faults, ..self.ledger.counters };
-        if in_full {
-            let buffer = &mut [0; 4096];
-            // Each sleep ends in a switch.
-            if sched.switches != self.ledger.counters.sched.switches {
-                let status = self.read("status", |files| &mut files.status, buffer).unwrap_or_default();
-                counters.sleeps = proc::field(status, "voluntary_ctxt_switches:").unwrap_or(sched.switches);
-            }
-            counters.io =
-                self.read("io", |files| &mut files.io, buffer).ok().and_then(Io::parse).unwrap_or(counters.io);
+        let Stat { user_ticks, system_ticks, reaped_user_ticks, reaped_system_ticks, faults, .. } = *stat;
+        let Counters { mut sleeps, mut io, sched: earlier, .. } = self.ledger.counters;
+        let buffer = &mut [0; 4096];
+        // A thread that has neither had a processor nor left its running state has not slept.
+        if sched.switches != earlier.switches || (self.was_running() && stat.state != b'R') {
+            let status = self.read("status", |files| &mut files.status, buffer).unwrap_or_default();
+            sleeps = proc::field(status, "voluntary_ctxt_switches:").unwrap_or(sleeps);
         }
-        counters
+        if in_full {
+            io = self.read("io", |files| &mut files.io, buffer).ok().and_then(Io::parse).unwrap_or(io);
+        }
+        Counters { sched, user_ticks, system_ticks, reaped_user_ticks, reaped_system_ticks, faults, sleeps, io }
     }
 }

@@ -13,7 +13,7 @@ use crate::sys::ring::close_on_exec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
-    /// Forks, execs, exits and mappings. It comes first so that a task is followed before it is sampled.
+    /// Forks, execs, exits, run times and mappings. It comes first so that a task is followed before it is sampled.
     SideBand,
     Clock,
     Faults,
@@ -79,7 +79,7 @@ pub(super) fn open_ring_owner(cpu: usize) -> io::Result<Counter> {
 pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Result<Counter> {
     let mut builder = builder(tid, cpu);
     builder = match settings.source {
-        Source::SideBand => builder,
+        Source::SideBand => builder.kind(Software::TASK_CLOCK),
         Source::Clock => builder.kind(Software::CPU_CLOCK),
         Source::Faults => builder.kind(Software::PAGE_FAULTS),
         Source::Misses => builder.kind(Hardware::CACHE_MISSES),
@@ -87,6 +87,8 @@ pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Resu
     builder.inherit(true).enabled(true);
     if settings.source == Source::SideBand {
         builder.task(true).comm(true).comm_exec(true).mmap(true).mmap2(true);
+        // The count of each inherited event is then recorded when its task exits.
+        builder.inherit_stat(true);
     } else {
         builder.sample_period(settings.period);
         builder.sample_regs_user(arch::SAMPLED_REGISTERS).sample_stack_user(settings.stack_bytes as u32);

@@ -14,6 +14,7 @@ pub(crate) enum Record<'a> {
     Sample { pid: u32, tid: u32, event: u64, registers: Registers, stack: &'a [u8] },
     Fork { pid: u32, tid: u32, parent_pid: u32, parent_tid: u32 },
     Exit { pid: u32, tid: u32 },
+    Ran { tid: u32, time: Duration },
     Exec { pid: u32, name: Cow<'a, str> },
     Map { pid: u32, mapping: Mapping },
     Lost { count: u64 },
@@ -54,6 +55,8 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
             Record::Fork { pid: short(8)?, parent_pid: short(12)?, tid: short(16)?, parent_tid: short(20)? }
         }
         abi::PERF_RECORD_EXIT => Record::Exit { pid: short(8)?, tid: short(16)? },
+        // One for each processor.
+        abi::PERF_RECORD_READ => Record::Ran { tid: short(12)?, time: Duration::from_nanos(long(16)?) },
         abi::PERF_RECORD_COMM if flags & abi::PERF_RECORD_MISC_COMM_EXEC != 0 => {
             Record::Exec { pid: short(8)?, name: String::from_utf8_lossy(text(16)?) }
         }

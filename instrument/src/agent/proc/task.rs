@@ -30,6 +30,8 @@ pub(crate) struct Stat {
     pub faults: u64,
     pub user_ticks: u64,
     pub system_ticks: u64,
+    pub reaped_user_ticks: u64,
+    pub reaped_system_ticks: u64,
     pub start_ticks: u64,
     /// Where the code and the stack start, which an exec changes. Absent where this user may not see it.
     pub image: Option<(u64, u64)>,
@@ -55,6 +57,8 @@ impl Stat {
             faults: at(10)?.saturating_add(at(12)?),
             user_ticks: at(14)?,
             system_ticks: at(15)?,
+            reaped_user_ticks: at(16)?,
+            reaped_system_ticks: at(17)?,
             start_ticks: at(22)?,
             image: (code != 0 && stack != 0).then_some((code, stack)),
         })

@@ -46,10 +46,11 @@ impl Sampling {
             Measurement::WaitStacks | Measurement::Contention => true,
             _ => open.contains(measurement) || self.stops.is_working(),
         });
-        if self.stops.is_in_use()
-            && let Some(rate) = rates.get_mut(&Measurement::CpuStacks)
-        {
-            *rate = self.stops.achieved_rate(*rate, activity.running * length.as_secs_f64());
+        if self.stops.is_in_use() {
+            let achieved = self.stops.achieved_rate(activity.running * length.as_secs_f64());
+            for measurement in [Measurement::CpuStacks, Measurement::FaultStacks] {
+                rates.entry(measurement).and_modify(|rate| *rate = rate.min(achieved));
+            }
         }
         let batch = Batch {
             host: self.capabilities.host,
@@ -60,7 +61,8 @@ impl Sampling {
             rates,
             processors: self.cpus.len() as u32,
             foreign_time,
-            cost: self.costs.inside_job(&open, activity, length, samples) + self.stops.take_cost(),
+            cost: self.costs.inside_job((&open, self.samplers.is_following()), activity, length, samples)
+                + self.stops.take_cost(),
             prices: self.prices(),
             lost_samples: std::mem::take(&mut self.job.lost_samples),
             limits: std::mem::take(&mut self.notices.fresh),

@@ -20,7 +20,8 @@ impl Sampling {
     }
 
     fn stop_rate(&self) -> f64 {
-        if self.stops.is_in_use() { self.rate(Measurement::CpuStacks) } else { 0.0 }
+        let rate = self.rate(Measurement::CpuStacks).max(self.rate(Measurement::FaultStacks));
+        if self.stops.is_in_use() { rate } else { 0.0 }
     }
 
     /// Moments and stops share their wake-ups.
@@ -46,11 +47,18 @@ impl Sampling {
         self.drain();
         if !self.samplers.is_following() || self.job.is_held() {
             self.job.discover_between_batches();
+            // This has a ration of its own, so more instants do not make it dearer.
+            self.lap();
         }
         if self.job.last_id() != newest {
             glances.extend(self.glance_at(|id| id.0 > newest, at));
         }
         glances.retain(|(id, tid, _)| self.job.tasks.get(tid).is_some_and(|task| task.thread.id == *id));
+        for (_, tid, glance) in &glances {
+            let Some(task) = self.job.tasks.get_mut(tid) else { continue };
+            task.glimpses.running += u32::from(matches!(glance, Glance::Running));
+            task.glimpses.blocked += u32::from(matches!(glance, Glance::Blocked(_) | Glance::Assumed));
+        }
 
         if is_moment {
             let period = clock::seconds(1.0 / wait_rate);

@@ -117,7 +117,8 @@ impl Samplers {
     ) {
         let now = clock::now();
         let is_wanted = Source::SAMPLERS.iter().any(|(_, measurement)| rates.contains_key(measurement));
-        if !is_wanted || self.perf.as_ref().is_some_and(|perf| !perf.covers_processors(cpus)) {
+        let is_kept = !rates.is_empty() && activity.is_worth_following(self.cpus.len());
+        if !(is_wanted || is_kept) || self.perf.as_ref().is_some_and(|perf| !perf.covers_processors(cpus)) {
             self.close(job);
         }
         if is_wanted && self.perf.is_none() && now >= self.retry_at {
@@ -148,11 +149,11 @@ impl Samplers {
             let (period, tolerance) = match source {
                 Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(48.0), 2.0),
                 Source::Misses => ((self.miss_rate / rate).max(1000.0), 2.0),
-                Source::Clock | Source::SideBand => (1e9 / rate, 1.25),
+                Source::Clock | Source::SideBand => (1e9 / rate.max(activity.rate_for_brief_threads()), 1.25),
             };
             // Each new task is sampled at the same ages, so brief ones need periods that differ widely and often.
             let is_churning = activity.births > CHURN && job.tasks.len() < 16;
-            let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.8) } else { (REDRAW, 0.16) };
+            let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.5) } else { (REDRAW, 0.16) };
             let is_fit = self.openings.get(&source).is_some_and(|opening| {
                 (1.0 / tolerance..=tolerance).contains(&(period / opening.period)) && now < opening.at + lifetime
             });

@@ -12,6 +12,8 @@ use crate::{StopError, Stopper};
 
 /// After this many refusals in a row, stops count as not working.
 const MOST_REFUSALS: u32 = 20;
+/// In a batch. With fewer, an instruction that is being retried is more likely a long string operation than a fault.
+const MANY_FAULTS: u64 = 1000;
 
 pub(crate) struct Stops {
     /// Kept even where perf events work, since its process is part of the cost.
@@ -49,10 +51,10 @@ impl Stops {
     }
 
     /// The rate that stops really reach, given how long the job ran in the batch. On a crowded machine it is low.
-    pub(super) fn achieved_rate(&mut self, requested: f64, run: f64) -> f64 {
+    pub(super) fn achieved_rate(&mut self, run: f64) -> f64 {
         let (samples, run) = (self.harvest.0, self.harvest.1 + run);
         self.harvest = (samples * 0.8, run * 0.8);
-        ((samples + 1.0) / run).min(requested)
+        (samples + 1.0) / run
     }
 
     pub(super) fn take_cost(&mut self) -> Duration {
@@ -91,8 +93,14 @@ impl Stops {
                     self.refusals = 0;
                     self.harvest.0 += 1.0;
                     self.cost += stop.stopped_for.min(Duration::from_micros(100));
-                    let kind = if stop.system_call.is_some() { SampleKind::Kernel } else { SampleKind::User };
-                    job.add_sample(tid, clock::now(), (kind, period.as_nanos() as u64), stop.registers, &stop.stack);
+                    let is_paging = job.tasks.get(&tid).is_some_and(|task| task.ledger.last_faults >= MANY_FAULTS);
+                    let nanos = period.as_nanos() as u64;
+                    let kind = match stop.system_call {
+                        Some(_) => (SampleKind::Kernel, nanos),
+                        None if stop.is_retrying && is_paging => (SampleKind::Fault, 0),
+                        None => (SampleKind::User, nanos),
+                    };
+                    job.add_sample(tid, clock::now(), kind, stop.registers, &stop.stack);
                 }
                 Ok(None) => {}
                 Err(error) => self.note_failure(error, notices),
