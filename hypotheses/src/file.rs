@@ -70,7 +70,9 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 impl File {
     pub(crate) fn parse(contents: &[u8]) -> Result<Self, Mistake> {
-        let file: Self = toml::from_str(decode(contents)?)?;
+        let source = decode(contents)?;
+        let document = toml::Deserializer::parse(source).map_err(|error| Mistake::of_syntax(error, source))?;
+        let file = Self::deserialize(document)?;
         if file.hypotheses.0.is_empty() && file.groups.0.is_empty() {
             return Err(Mistake::of_file("it is empty; add a [[hypothesis]] or a [[group]]"));
         }

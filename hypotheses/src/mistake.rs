@@ -31,6 +31,20 @@ impl Mistake {
         Self { offset: None, cause: cause.into() }
     }
 
+    /// Text pasted from a page or a word processor has characters that only look like spaces and quotes.
+    pub(crate) fn of_syntax(error: toml::de::Error, source: &str) -> Self {
+        let mut mistake = Self::from(error);
+        let (before, after) = mistake.offset.and_then(|offset| source.split_at_checked(offset)).unwrap_or_default();
+        let mut line = before.chars().rev().take_while(|c| *c != '\n').chain(after.chars().take_while(|c| *c != '\n'));
+        let hint = line.find_map(|c| match c {
+            '‘' | '’' | '“' | '”' => Some("; the line has curly quotes, so type straight ones"),
+            _ if c.is_whitespace() && !c.is_ascii() => Some("; the line has a no-break space, so type a plain one"),
+            _ => None,
+        });
+        mistake.cause.extend(hint);
+        mistake
+    }
+
     pub(crate) fn in_file(self, path: &Path, contents: &[u8]) -> Error {
         let line = |offset| 1 + contents.iter().take(offset).filter(|byte| **byte == b'\n').count();
         Error { path: path.to_owned(), line: self.offset.map(line), cause: self.cause }

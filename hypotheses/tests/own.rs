@@ -111,6 +111,8 @@ fn an_entry_that_cannot_be_meant_is_refused() {
         ("modules = ''", 5, "this text is empty"),
         ("title = 'In {function'", 5, "never closed"),
         ("topic = storage", 5, "quoted"),
+        ("topic =\u{a0}'storage'", 5, "no-break space"),
+        ("topic = “storage”", 5, "curly quotes"),
         ("[[hypothesis]]\nfunctions = 'x'", 5, "needs a `name`"),
         ("[[hypothesis]]\nname = 'x'\nfunctions = 'x'", 6, "`x` has no advice"),
         ("[[hypothesis]]\nname = 'x'\nfiles = 'x'\nadvice = { calls = 'y', text = 'z' }", 6, "only for special cases"),
