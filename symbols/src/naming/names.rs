@@ -58,7 +58,8 @@ impl Names {
                 || self.is_static_libc(address, &symbols)
                 || self.is_inside_static_runtime(module, address));
         let mut frames = vec![frame(module, name, real, module.is_runtime || is_linked_runtime)];
-        frames.extend(source_frames.map_while(|inlined| inlined_frame(module, inlined)));
+        let inlined = source_frames.map_while(|inlined| inlined_frame(module, inlined));
+        frames.extend(inlined.filter(|frame| !(frame.function.runtime && runtime::is_plumbing(&frame.function.name))));
         frames
     }
 

@@ -47,6 +47,19 @@ const PREFIXES: &[&str] = &[
     "MPI_", "PMPI_", "MPIR_", "MPID", "ompi_", "opal_",
 ];
 
+/// Parts of the names of what runtimes inline for operators, pointers and iterators. Nobody thinks of these as calls.
+#[rustfmt::skip]
+const PLUMBING: &[&str] = &[
+    "core::cmp::", "core::ops::", "core::convert::", "core::iter::", "core::num::", "core::f32::", "core::f64::",
+    "core::mem::", "core::intrinsics::", "core::option::", "core::result::", "core::cell::", "core::hint::black_box",
+    "core::slice::iter::", "core::slice::index::", "core::ptr::read", "core::ptr::write", "core::ptr::const_ptr::",
+    "core::ptr::mut_ptr::", "core::ptr::non_null::",
+    "__normal_iterator", "std::move<", "std::forward<", "std::min<", "std::max<", "std::__invoke", "::operator()",
+    "::operator*", "::operator->", "::operator++",
+];
+/// Indexing these is arithmetic, whereas indexing a map is a search.
+const ARRAYS: &[&str] = &["std::vector<*", "std::array<*", "std::span<*"];
+
 const RUST_PRIMITIVES: &[&str] = &[
     "bool", "char", "str", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128",
     "usize",
@@ -79,6 +92,18 @@ pub(super) fn is_runtime_function(name: &str, source: Option<&str>) -> bool {
     is_listed(FUNCTIONS, name)
         || (source.is_none() && is_allocator(name))
         || source.map_or_else(|| has_runtime_prefix(name) || is_in_runtime_namespace(name), is_runtime_source)
+}
+
+/// Whether an inlined runtime function is too slight to be any clue to a cost.
+pub(super) fn is_plumbing(name: &str) -> bool {
+    let primitive = name.strip_prefix('<').and_then(|name| name.split_once(">::")).map(|(self_type, _)| self_type);
+    let is_arithmetic = primitive.is_some_and(|name| name != "str" && RUST_PRIMITIVES.contains(&name));
+    let is_pointer = primitive.is_some_and(|name| name.starts_with('*'));
+    let is_indexing = is_listed(ARRAYS, name) && name.ends_with("operator[]");
+    // A type argument says nothing of the function that has it.
+    let head = name.char_indices().skip(1).find(|&(_, each)| each == '<').map_or(name, |(at, _)| &name[..=at]);
+    let is_named = |part: &&str| head.contains(part) || name.ends_with(part) || name.contains(&format!(" as {part}"));
+    is_arithmetic || is_pointer || is_indexing || PLUMBING.iter().any(is_named)
 }
 
 pub(super) fn is_allocator(name: &str) -> bool {
@@ -162,6 +187,26 @@ mod tests {
             "<u32 as app::Encode>::encode",
         ] {
             assert!(!is_runtime_function(name, None), "{name}");
+        }
+    }
+
+    #[test]
+    fn operators_and_iterators_are_plumbing_and_searches_are_not() {
+        for name in [
+            "core::cmp::impls::<impl core::cmp::PartialEq for u64>::eq",
+            "<alloc::vec::Vec<T> as core::ops::index::Index<I>>::index",
+            "<u64>::wrapping_mul",
+            "std::vector<int>::operator[]",
+        ] {
+            assert!(is_plumbing(name), "{name}");
+        }
+        for name in [
+            "std::map<int, int>::operator[]",
+            "std::find<__gnu_cxx::__normal_iterator<int*>, int>",
+            "<[T]>::contains",
+            "core::hint::spin_loop",
+        ] {
+            assert!(!is_plumbing(name), "{name}");
         }
     }
 

@@ -121,7 +121,11 @@ impl Naming {
         slices.extend(whereabouts.kernel.divide(system, kernel, period(Measurement::CpuStacks), State::Kernel));
         slices.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
         slices.extend([
-            placeless(State::Runnable, times.runnable),
+            if system::only_yields(&raw) {
+                whereabouts.yields.place().slice(times.runnable, 0)
+            } else {
+                placeless(State::Runnable, times.runnable)
+            },
             placeless(State::Throttled, times.throttled),
             placeless(State::Stopped, times.stopped),
             placeless(State::Unknown, times.unknown),

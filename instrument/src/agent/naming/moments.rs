@@ -11,7 +11,7 @@ use whyslow_metrics::{
 use whyslow_symbols::Namer;
 
 use super::places::Place;
-use super::{Naming, Whereabouts, classify, openmp, teams};
+use super::{Naming, Whereabouts, classify, openmp, system, teams};
 use crate::agent::raw::{Episode, RawBatch, RawMoment, RawThread, Sample, SampleKind, Seen, WaitTarget};
 use crate::agent::waits;
 
@@ -61,6 +61,11 @@ impl Naming {
     /// A thread that spins is waiting, and blame must pass through it however far off its nearest sample is.
     fn locate_running(&mut self, raw: &RawThread, at: Duration, window: &RangeInclusive<Duration>) -> Located {
         let (thread, process) = (raw.thread.id, raw.thread.process);
+        if system::only_yields(raw) {
+            let Place { state, stack, .. } = self.whereabouts.entry(thread).or_default().yields.place();
+            let sighting = Sighting { thread, doing: doing(state), stack: stack.clone() };
+            return Located { sighting, process, nearest: stack };
+        }
         let distance = |sample: &&Sample| (!window.contains(&sample.at), sample.at.abs_diff(at));
         let sample = neighbours(&raw.samples, at).min_by_key(distance);
         let carried = || {
@@ -69,11 +74,9 @@ impl Naming {
         };
         let nearest = sample.map(|sample| self.namer.stack(&sample.trace)).or_else(carried);
         let is_paired = sample.is_some_and(|sample| window.contains(&sample.at));
-        let (doing, stack) = match nearest.as_ref().and_then(|stack| self.running_state(stack).wait()) {
-            Some(wait) => (Doing::Waiting(Waiting { wait, object: None, awaited: Awaited::Sibling }), nearest.clone()),
-            None => (Doing::Running, nearest.clone().filter(|_| is_paired)),
-        };
-        Located { sighting: Sighting { thread, doing, stack }, process, nearest }
+        let state = nearest.as_ref().map_or(State::User, |stack| self.running_state(stack));
+        let stack = nearest.clone().filter(|_| is_paired || state.wait().is_some());
+        Located { sighting: Sighting { thread, doing: doing(state), stack }, process, nearest }
     }
 
     /// Idle OpenMP workers wait for serial code if no thread of their process is in a region.
@@ -94,6 +97,12 @@ impl Naming {
             }
         }
     }
+}
+
+/// Of a thread that the kernel has as running.
+fn doing(state: State) -> Doing {
+    let spinning = |wait| Doing::Waiting(Waiting { wait, object: None, awaited: Awaited::Sibling });
+    state.wait().map_or(Doing::Running, spinning)
 }
 
 fn waiting(place: &Place, awaited: &Awaited) -> Option<Waiting> {
@@ -140,6 +149,8 @@ fn place(namer: &mut Namer, episode: &Episode) -> Place {
         WaitTarget::Futex { address, location } => {
             let start = primitive.map_or(*address, |(_, inner)| inner.start(*address));
             let symbol = location.as_ref().and_then(|location| namer.data_symbol(location));
+            // C++ parks the waiters of many objects in one table of its own.
+            let symbol = symbol.filter(|symbol| !symbol.starts_with("std::__detail::"));
             let symbol = symbol.map(|symbol| step_back(symbol, address - start));
             Some(Arc::new(Object {
                 kind: ObjectKind::Lock,

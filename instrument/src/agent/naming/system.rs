@@ -7,7 +7,9 @@ use memmap2::MmapMut;
 use whyslow_metrics::{Slice, State, Wait};
 
 use super::classify;
+use super::places::Place;
 use crate::agent::clock;
+use crate::agent::raw::RawThread;
 
 /// Fewer faults than this in a batch are not worth calibrating for.
 const NOTABLE_FAULTS: u64 = 500;
@@ -76,7 +78,26 @@ pub(super) struct Yields {
     credit: Duration,
 }
 
+/// Whether the thread gave away every turn that it had, at once and without blocking. On a busy processor a loop of
+/// yields runs too little to be sampled, and would seem to be waiting for the processor.
+pub(super) fn only_yields(raw: &RawThread) -> bool {
+    const FEWEST_TURNS: u64 = 4;
+    const LONGEST_TURN: Duration = Duration::from_micros(100);
+    let (times, turns) = (raw.times, raw.counts.switches.saturating_sub(raw.sleeps));
+    let ran = times.user + times.system;
+    turns >= FEWEST_TURNS
+        && ran < LONGEST_TURN.saturating_mul(turns.try_into().unwrap_or(u32::MAX))
+        && (ran + times.blocked) * 20 < times.runnable
+}
+
 impl Yields {
+    /// Where a thread that [`only_yields`] waits, as far as that is known.
+    pub(super) fn place(&self) -> Place {
+        let slice = self.places.iter().max_by_key(|slice| slice.time);
+        let wait = slice.and_then(|slice| slice.state.wait()).unwrap_or(Wait::Condition);
+        Place { state: State::Blocked(wait), stack: slice.and_then(|slice| slice.stack.clone()), object: None }
+    }
+
     /// Moves from `system` to the yields among the `user` places the time that they explain.
     pub(super) fn charge(&mut self, system: &mut Duration, user: &[Slice]) -> Vec<Slice> {
         let yields = |slice: &&Slice| {
