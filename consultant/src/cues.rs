@@ -34,7 +34,7 @@ impl Cues {
         self.transient += (transient - self.transient) * FRESHNESS;
         self.spinning += (spinning - self.spinning) * FRESHNESS;
         self.worker_halted = batch.threads.iter().any(|report| {
-            let is_blocked = report.slices.iter().all(|slice| matches!(slice.state, State::Blocked(_)));
+            let is_blocked = time_s(report, |state| !matches!(state, State::Blocked(_))) == 0.0;
             is_blocked && roster.members.get(&report.thread.id).is_some_and(|member| member.is_working())
         });
     }

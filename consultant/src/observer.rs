@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use whyslow_metrics::{Batch, Doing, LaneId, Measurement, Moment, Sighting, State, ThreadReport, Wait};
 
-use crate::blame::{Causes, Chains, Deadlocks, Role, Standing, WaitGraph};
+use crate::blame::{Causes, Chains, Deadlocks, Holders, Role, Standing, WaitGraph};
 use crate::profile::{Amount, Profile, Site, ratio};
 use crate::roster::{Member, Roster, time_s};
 
@@ -18,6 +18,7 @@ pub(crate) struct Observer {
     pub(crate) chains: Chains,
     pub(crate) causes: Causes,
     pub(crate) deadlocks: Deadlocks,
+    holders: Holders,
     /// Stands in for threads that are too brief to be seen at any moment.
     lane_standings: BTreeMap<LaneId, Standing>,
 }
@@ -51,40 +52,61 @@ impl Observer {
             let roles = graph.roles();
             self.chains.record(graph.instant(&roles, moment.at.as_secs_f64(), weight_s), random);
             self.causes.record(&graph, &roles, weight_s, random);
-            notes.extend(graph.nodes.iter().zip(roles).map(|(node, role)| (node.sighting.thread, node.wait(), role)));
+            for (node, role) in graph.nodes.iter().zip(roles) {
+                let (wait, function) = (node.wait(), node.function());
+                if let Some(function) = function.filter(|_| wait.is_none() && role.holding > 0.0) {
+                    self.holders.see(function, role.holding);
+                }
+                notes.push((node.sighting.thread, wait, function.filter(|_| wait.is_some()).cloned(), role));
+            }
         }
         self.roster.members.values_mut().for_each(|member| member.standing.age());
         self.lane_standings.values_mut().for_each(Standing::age);
-        for (thread, wait, role) in notes {
+        for (thread, wait, function, role) in notes {
             let Some(member) = self.roster.members.get_mut(&thread) else { continue };
-            member.standing.note(wait, role);
+            member.standing.note(wait, function.as_ref(), role);
             if wait.is_none() {
-                self.lane_standings.entry(member.lane).or_default().note(wait, role);
+                self.lane_standings.entry(member.lane).or_default().note(wait, None, role);
             }
         }
     }
 
-    fn add_thread(&self, profile: &mut Profile, report: &ThreadReport, self_inflicted: f64) {
+    fn add_thread(&mut self, profile: &mut Profile, report: &ThreadReport, self_inflicted: f64) {
         let Some(member) = self.roster.members.get(&report.thread.id) else { return };
         let lane = member.lane;
         let working = member.is_working() || member.standing.was_reached();
-        let amount = |state: State, time_s: f64, samples: u32| {
-            let role = self.role(member, state);
-            let queued = matches!(state, State::Runnable | State::Throttled);
-            Amount {
+        let (lane_standing, is_root) = (self.lane_standings.get(&lane), self.roster.is_root_thread(&member.thread));
+        let mut add = |site: Site, time_s: f64, samples: u32| {
+            let role = role(member, lane_standing, is_root, &site);
+            let spread_s = time_s * role.holding;
+            let holding_s = match site.function() {
+                Some(function)
+                    if spread_s > 0.0
+                        && site.located_by() == Some(Measurement::CpuStacks)
+                        && site.state.is_useful() =>
+                {
+                    self.holders.steer(function, spread_s)
+                }
+                _ => spread_s,
+            };
+            let amount = Amount {
                 time_s,
-                critical_s: time_s * role.critical,
+                critical_s: time_s * role.critical - spread_s + holding_s,
                 foremost_s: time_s * role.foremost,
                 relayed_s: time_s * role.relayed,
                 working_s: if working { time_s } else { 0.0 },
-                internal_s: time_s * if queued { self_inflicted } else { role.internal },
+                internal_s: time_s * if site.state.is_queued() { self_inflicted } else { role.internal },
                 samples: f64::from(samples),
-            }
+            };
+            profile.rows.add(site, amount);
         };
         for slice in report.slices.iter().filter(|slice| !slice.time.is_zero()) {
             let (stack, object) = (slice.stack.clone(), slice.object.clone());
-            let site = Site { lane, state: slice.state, stalled: false, stack, object };
-            profile.rows.add(site, amount(slice.state, slice.time.as_secs_f64(), slice.samples));
+            add(
+                Site { lane, state: slice.state, stalled: false, stack, object },
+                slice.time.as_secs_f64(),
+                slice.samples,
+            );
         }
         let misses = report.misses.iter().map(|misses| misses.count as f64).sum();
         let user_s = time_s(report, |state| matches!(state, State::User | State::Allocating));
@@ -92,25 +114,21 @@ impl Observer {
         for misses in &report.misses {
             let site =
                 Site { lane, state: State::User, stalled: true, stack: Some(misses.stack.clone()), object: None };
-            profile.rows.add(site, amount(State::User, misses.count as f64 * stall_s, misses.samples));
+            add(site, misses.count as f64 * stall_s, misses.samples);
         }
         *profile.counts.entry(lane).or_default() += report.counts;
     }
+}
 
-    fn role(&self, member: &Member, state: State) -> Role {
-        let wait = match state {
-            State::Stopped => Some(Wait::Unknown),
-            state => state.wait(),
-        };
-        let of_lane = || self.lane_standings.get(&member.lane)?.role(wait);
-        let of_root = || {
-            self.roster.is_root_thread(&member.thread).then_some(match wait {
-                Some(Wait::Join | Wait::Child) => Role { relayed: 1.0, ..Role::default() },
-                _ => Role::SOLE,
-            })
-        };
-        member.standing.role(wait).or_else(of_lane).or_else(of_root).unwrap_or_default()
-    }
+/// The thread's usual role at `site` or, if it has not been seen in that state, the best guess.
+fn role(member: &Member, lane_standing: Option<&Standing>, is_root: bool, site: &Site) -> Role {
+    let wait = if site.state == State::Stopped { Some(Wait::Unknown) } else { site.state.wait() };
+    let of_root = is_root.then_some(match wait {
+        Some(Wait::Join | Wait::Child) => Role { relayed: 1.0, ..Role::default() },
+        _ => Role::SOLE,
+    });
+    let seen = member.standing.role(wait, site.function().filter(|_| wait.is_some()));
+    seen.or_else(|| lane_standing?.role(wait, None)).or(of_root).unwrap_or_default()
 }
 
 /// Draws a moment from the counters, for when nobody looks at the waits.

@@ -30,7 +30,7 @@ impl Site {
     }
 
     pub(crate) fn function(&self) -> Option<&Arc<Function>> {
-        Some(&self.stack.as_ref()?.own_frame()?.function)
+        self.stack.as_ref()?.own_function()
     }
 
     pub(crate) fn located_by(&self) -> Option<Measurement> {

@@ -70,6 +70,10 @@ impl Stack {
         self.own_depth().map(|depth| &self.frames[depth])
     }
 
+    pub fn own_function(&self) -> Option<&Arc<Function>> {
+        self.own_frame().map(|frame| &frame.function)
+    }
+
     /// The runtime function that the job's own code called, such as `memcpy` or `fsync`.
     pub fn runtime_call(&self) -> Option<&Arc<Function>> {
         let below = &self.frames[self.own_depth()? + 1..];

@@ -60,6 +60,11 @@ impl State {
         }
     }
 
+    /// Ready to run, but not running.
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Runnable | Self::Throttled)
+    }
+
     pub fn waits_for_team(self) -> bool {
         matches!(self.wait(), Some(Wait::Barrier | Wait::Serial))
     }
@@ -164,7 +169,7 @@ impl Metric {
             Self::NetworkWait => wait == Some(Wait::Network),
             Self::PipeWait => wait == Some(Wait::Pipe),
             Self::SleepTime => wait == Some(Wait::Sleep),
-            Self::ProcessorWait => matches!(state, State::Runnable | State::Throttled),
+            Self::ProcessorWait => state.is_queued(),
             Self::ThrottledTime => state == State::Throttled,
         }
     }

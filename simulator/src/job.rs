@@ -65,6 +65,11 @@ impl Step {
         Self::new(Action::Meet(parties), State::Blocked(Wait::Barrier), path)
     }
 
+    /// A barrier at which the team waits for its first thread to finish serial code.
+    pub fn next_region(path: &str, parties: usize) -> Self {
+        Self::new(Action::Meet(parties), State::Blocked(Wait::Serial), path)
+    }
+
     pub fn join(path: &str, thread: usize) -> Self {
         Self::new(Action::Join(thread), State::Blocked(Wait::Join), path)
     }

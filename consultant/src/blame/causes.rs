@@ -73,12 +73,7 @@ fn link(victim: &Node, culprit: &Node, inferred: bool) -> Option<Link> {
     let waiting = victim.waiting()?;
     Some(Link {
         wait: waiting.wait,
-        function: victim
-            .sighting
-            .stack
-            .as_ref()
-            .and_then(|stack| stack.own_frame())
-            .map(|frame| frame.function.clone()),
+        function: victim.function().cloned(),
         object: waiting.object.clone(),
         culprit: Culprit {
             lane: culprit.member.lane,

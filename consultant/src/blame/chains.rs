@@ -19,8 +19,12 @@ impl LaneSet {
         self.0[usize::from(lane.0 / 64)] >> (lane.0 % 64) & 1 == 1
     }
 
-    pub(crate) fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).any(|(ours, theirs)| ours & theirs != 0)
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self == Self::default()
     }
 }
 
@@ -37,6 +41,8 @@ pub(crate) struct Instant {
     pub(crate) at_s: f64,
     /// The elapsed time that it stands for.
     pub(crate) weight_s: f64,
+    /// A team stood idle while serial code ran.
+    pub(crate) is_serial: bool,
     pub(crate) critical: LaneSet,
     /// Running or using the disk.
     pub(crate) active: LaneSet,

@@ -3,11 +3,13 @@
 mod causes;
 mod chains;
 mod deadlock;
+mod holders;
 mod standing;
 mod wait_graph;
 
 pub(crate) use causes::{Causes, Culprit, Link};
 pub(crate) use chains::{Chains, Instant, LaneSet};
 pub(crate) use deadlock::{Cycle, Deadlocks, Waiter};
+pub(crate) use holders::Holders;
 pub(crate) use standing::{Role, Standing};
 pub(crate) use wait_graph::WaitGraph;

@@ -1,9 +1,13 @@
 //! What recent moments say about one thread's part in the job.
 
-use whyslow_metrics::Wait;
+use std::sync::Arc;
+
+use whyslow_metrics::{Function, Wait};
 
 /// Earlier batches together count for no more than this many sightings.
 const MOST_REMEMBERED: f64 = 4.0;
+const FORGOTTEN: f64 = 1e-3;
+const MOST_PLACES: usize = 24;
 
 /// A thread's part at a moment, or its mean over moments. The fields are fractions of those in
 /// [`Amount`](crate::profile::Amount).
@@ -13,20 +17,23 @@ pub(crate) struct Role {
     pub(crate) foremost: f64,
     pub(crate) relayed: f64,
     pub(crate) internal: f64,
+    /// The part of `critical` that it owes to holding a lock.
+    pub(crate) holding: f64,
 }
 
 impl Role {
-    pub(crate) const SOLE: Self = Self { critical: 1.0, foremost: 1.0, relayed: 0.0, internal: 0.0 };
+    pub(crate) const SOLE: Self = Self { critical: 1.0, foremost: 1.0, relayed: 0.0, internal: 0.0, holding: 0.0 };
 
     fn approach(&mut self, target: Self, step: f64) {
         self.critical += (target.critical - self.critical) * step;
         self.foremost += (target.foremost - self.foremost) * step;
         self.relayed += (target.relayed - self.relayed) * step;
         self.internal += (target.internal - self.internal) * step;
+        self.holding += (target.holding - self.holding) * step;
     }
 }
 
-/// A thread's mean role while running (no wait) and in each kind of wait.
+/// A thread's mean role while running (no wait) and in each kind of wait, overall and in each function.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Standing {
     roles: Vec<Mean>,
@@ -35,6 +42,7 @@ pub(crate) struct Standing {
 #[derive(Clone, Debug)]
 struct Mean {
     wait: Option<Wait>,
+    function: Option<Arc<Function>>,
     role: Role,
     /// How many sightings the mean stands for.
     weight: f64,
@@ -46,20 +54,34 @@ impl Standing {
         for mean in &mut self.roles {
             mean.weight = (mean.weight * 0.5).min(MOST_REMEMBERED);
         }
+        self.roles.retain(|mean| mean.function.is_none() || mean.weight > FORGOTTEN);
     }
 
-    pub(crate) fn note(&mut self, wait: Option<Wait>, role: Role) {
-        match self.roles.iter_mut().find(|mean| mean.wait == wait) {
-            Some(mean) => {
-                mean.weight += 1.0;
-                mean.role.approach(role, 1.0 / mean.weight);
+    pub(crate) fn note(&mut self, wait: Option<Wait>, function: Option<&Arc<Function>>, role: Role) {
+        for function in [None].into_iter().chain(function.map(Some)) {
+            match self.position(wait, function) {
+                Some(index) => {
+                    let mean = &mut self.roles[index];
+                    mean.weight += 1.0;
+                    mean.role.approach(role, 1.0 / mean.weight);
+                }
+                None if function.is_some() && self.roles.len() >= MOST_PLACES => {}
+                None => self.roles.push(Mean { wait, function: function.cloned(), role, weight: 1.0 }),
             }
-            None => self.roles.push(Mean { wait, role, weight: 1.0 }),
         }
     }
 
-    pub(crate) fn role(&self, wait: Option<Wait>) -> Option<Role> {
-        self.roles.iter().find(|mean| mean.wait == wait).map(|mean| mean.role)
+    pub(crate) fn role(&self, wait: Option<Wait>, function: Option<&Arc<Function>>) -> Option<Role> {
+        self.position(wait, function).or_else(|| self.position(wait, None)).map(|index| self.roles[index].role)
+    }
+
+    fn position(&self, wait: Option<Wait>, function: Option<&Arc<Function>>) -> Option<usize> {
+        self.roles.iter().position(|mean| mean.wait == wait && mean.function.as_ref() == function)
+    }
+
+    /// Whether it has ever been seen to wait for work from the job's other threads.
+    pub(crate) fn takes_work(&self) -> bool {
+        self.position(Some(Wait::Condition), None).is_some()
     }
 
     pub(crate) fn was_reached(&self) -> bool {

@@ -1,8 +1,9 @@
 //! Who waits for whom at one moment.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use whyslow_metrics::{Awaited, Doing, Moment, ProcessId, Sighting, Wait, Waiting};
+use whyslow_metrics::{Awaited, Doing, Function, Moment, ProcessId, Sighting, Wait, Waiting};
 
 use super::{Instant, Role};
 use crate::roster::{Member, Roster, WORKING_ACTIVITY};
@@ -31,6 +32,10 @@ impl<'a> Node<'a> {
             Doing::Waiting(waiting) => Some(waiting.wait),
             Doing::Unknown => Some(Wait::Unknown),
         }
+    }
+
+    pub(crate) fn function(&self) -> Option<&'a Arc<Function>> {
+        self.sighting.stack.as_ref()?.own_function()
     }
 
     pub(crate) fn awaits_job(&self) -> bool {
@@ -69,6 +74,8 @@ pub(crate) struct Visit {
     pub(crate) passes: bool,
     /// No wait before this one was more than supervision.
     foremost: bool,
+    /// The blame came through a lock.
+    holding: bool,
 }
 
 pub(crate) struct WaitGraph<'a> {
@@ -99,6 +106,7 @@ impl<'a> WaitGraph<'a> {
                 role.relayed += visit.weight;
             } else {
                 role.critical += visit.weight;
+                role.holding += if visit.holding { visit.weight } else { 0.0 };
                 role.foremost += if visit.foremost { visit.weight } else { 0.0 };
             }
         }
@@ -113,6 +121,7 @@ impl<'a> WaitGraph<'a> {
         Instant {
             at_s,
             weight_s,
+            is_serial: self.nodes.iter().any(|node| node.wait() == Some(Wait::Serial) && node.member.is_working()),
             critical: lanes(&|_, role| role.critical > 0.0),
             active: lanes(&|node, _| node.is_active()),
             busy: lanes(&|node, role| !node.awaits_job() && role.relayed == 0.0),
@@ -133,7 +142,8 @@ impl<'a> WaitGraph<'a> {
         // Waits that fan out and meet again could otherwise be walked an exponential number of times.
         let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len();
         let next = if exhausted { Vec::new() } else { self.awaited_by(&self.nodes[node], chain) };
-        visits.push(Visit { node, weight, passes: !next.is_empty(), foremost });
+        let holding = chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait() == Some(Wait::Lock));
+        visits.push(Visit { node, weight, passes: !next.is_empty(), foremost, holding });
         let foremost = foremost && self.nodes[node].is_supervising();
         for &other in &next {
             self.visit(other, weight / next.len() as f64, foremost, chain, visits);
@@ -170,8 +180,9 @@ impl<'a> WaitGraph<'a> {
         let waits_outward = |node: &Node| matches!(node.wait(), Some(Wait::Network | Wait::Pipe | Wait::Child));
         let tiers: [&dyn Fn(&Node) -> bool; 3] = [
             &|node| {
-                let goes_on = waits_outward(node) || node.wait() == Some(Wait::Sleep);
-                node.is_active() || (node.member.is_working() && goes_on)
+                let sleeps = node.wait() == Some(Wait::Sleep);
+                let is_at_work = node.member.is_working() || (node.member.standing.takes_work() && !sleeps);
+                node.is_active() || (is_at_work && (waits_outward(node) || sleeps))
             },
             &|node| node.wait() == Some(Wait::Lock) || (waits_outward(node) && node.awaits_job()),
             // A thread that only ever sleeps is left out: it is more likely a heartbeat than the one waited for.

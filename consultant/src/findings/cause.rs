@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use whyslow_metrics::{CodeFocus, Focus, Frame, LaneId, State, Wait};
+use whyslow_metrics::{CodeFocus, Focus, Frame, LaneId, Metric, Stack, State, Wait};
 
 use super::place::{self, Spot};
-use super::{Cost, team};
+use super::{Cost, locks, team};
 use crate::blame::{Culprit, Link};
 use crate::ledger::Ledger;
 use crate::profile::{Amount, ratio};
@@ -19,6 +19,9 @@ const CAUSED_PART: f64 = 0.3;
 const NAMED_PART: f64 = 0.25;
 /// Stacks from the very moments of the wait are used once this part of the culprits' sightings has one.
 const PAIRED_PART: f64 = 0.02;
+
+/// What a test leaves of the suspects is believed only if it is at least this much of them.
+const HOLDER_PART: f64 = 0.05;
 
 pub(super) struct Origin {
     pub(super) state: State,
@@ -51,11 +54,14 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     let kind = |culprit: &Culprit| (culprit.wait, &ledger.table.lane(culprit.lane).process);
     let (chosen, _) = *ranked(culprits.iter().map(|(culprit, time_s)| (kind(culprit), *time_s))).first()?;
     culprits.retain(|(culprit, _)| kind(culprit) == chosen);
-    let spots = spots(ledger, cost, &culprits, chosen.0);
+    let inferred =
+        dominant(culprits.iter().map(|(culprit, time_s)| (culprit.inferred.then_some(()), *time_s)), 0.5).is_some();
+    let mut spots = spots(ledger, cost, &culprits, chosen.0);
+    if inferred && cost.metric == Metric::LockWait {
+        keep_likely_holders(&mut spots, ledger, cost);
+    }
 
-    let functions = spots
-        .iter()
-        .map(|spot| (spot.stack.and_then(|stack| stack.own_frame()).map(|frame| &frame.function), spot.weight));
+    let functions = spots.iter().map(|spot| (spot.stack.and_then(|stack| stack.own_function()), spot.weight));
     let focus = Focus {
         code: dominant(functions, NAMED_PART).map_or(CodeFocus::All, |function| CodeFocus::Function(function.clone())),
         object: dominant(spots.iter().map(|spot| (spot.object, spot.weight)), 0.5).cloned(),
@@ -73,9 +79,30 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
         state: chosen.0.map_or(State::User, State::Blocked),
         place: place::describe(&focus, &inside),
         focus,
-        inferred: dominant(culprits.iter().map(|(culprit, time_s)| (culprit.inferred.then_some(()), *time_s)), 0.5)
-            .is_some(),
+        inferred,
     })
+}
+
+/// Of all the threads that ran while a lock with no recorded owner was waited for, only one held it.
+fn keep_likely_holders(spots: &mut Vec<Spot>, ledger: &Ledger, cost: &Cost) {
+    let running = ledger.table.times().filter(|row| cost.held[row.stretch] && row.site.state.is_useful());
+    let times_s = ranked(running.filter_map(|row| Some((row.site.function()?, row.amount.time_s))));
+    let parallel: Vec<_> =
+        times_s.into_iter().take_while(|(_, time_s)| *time_s > locks::MOST_HELD * cost.held_s).collect();
+    let lockers: HashSet<_> = cost.rows.iter().filter_map(|row| row.site.function()).collect();
+    let tests: [&dyn Fn(&Stack) -> bool; 2] = [
+        // Code that runs on several threads at once is not under the lock.
+        &|stack| !parallel.iter().any(|(function, _)| Some(*function) == stack.own_function()),
+        // The function that takes a lock is usually still on the holder's stack.
+        &|stack| lockers.iter().any(|locker| stack.passes_through(locker)),
+    ];
+    for test in tests {
+        let passes = |spot: &Spot| spot.stack.is_some_and(|stack| test(stack));
+        let total: f64 = spots.iter().map(|spot| spot.weight).sum();
+        if spots.iter().filter(|spot| passes(spot)).map(|spot| spot.weight).sum::<f64>() >= HOLDER_PART * total {
+            spots.retain(passes);
+        }
+    }
 }
 
 /// Where the culprits were during the wait or, if that was too seldom seen, where they usually are.

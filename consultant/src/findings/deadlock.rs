@@ -52,8 +52,8 @@ fn place_of(waiter: &Waiter, ledger: &Ledger) -> Place {
     // The thread may share its lane with others, and here it must be named.
     let named = (Some(thread.pid), Some(thread.name.clone()), Some(thread.tid));
     let lane = Lane { pid: named.0, thread: named.1, tid: named.2, ..ledger.table.lane(waiter.lane).clone() };
-    let own = stack.as_ref().and_then(|stack| stack.own_frame());
-    let code = own.map_or(CodeFocus::All, |frame| CodeFocus::Function(frame.function.clone()));
+    let code =
+        stack.as_ref().and_then(|stack| stack.own_function()).cloned().map_or(CodeFocus::All, CodeFocus::Function);
     let spot = Spot { lane: &lane, stack: stack.as_ref(), object: object.as_ref(), weight: 1.0 };
     place::describe(&Focus { code, object: object.clone(), ..Focus::default() }, &[spot])
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{LaneId, State};
+use whyslow_metrics::{LaneId, Metric, Wait};
 
 use super::{Cost, locks};
 use crate::blame::{Instant, LaneSet};
@@ -17,11 +17,13 @@ use crate::table::Row;
 /// With fewer instants than this, nothing reliable can be said of other chains.
 const FEWEST_INSTANTS: usize = 20;
 /// A lane that is critical for this much of its time is one that the job really waits for.
-const AWAITED_PART: f64 = 0.1;
+const AWAITED_PART: f64 = 0.08;
+/// Work that a team shares is at most about half on any one thread, so a cost with more than this is not such work.
+const SERIAL_PART: f64 = 0.75;
 
 /// The seconds saved if `part` of the cost vanished.
 pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
-    if cost.rows.iter().all(|row| is_queued(row.site.state)) {
+    if cost.rows.iter().all(|row| row.site.state.is_queued()) {
         return part
             * cost.rows.iter().map(|row| row.amount.critical_s * (1.0 - row.amount.internal_part())).sum::<f64>();
     }
@@ -31,15 +33,23 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
     part * slight_s + fix.saving_s().min(locks::cap_s(ledger, cost, part, fix.duration_s)).max(0.0)
 }
 
-fn is_queued(state: State) -> bool {
-    matches!(state, State::Runnable | State::Throttled)
+/// Whether an idle team was seen to wait for these threads in this code.
+fn is_serial(ledger: &Ledger, rows: &[Row]) -> bool {
+    let links = ledger.causes.links.iter().filter(|(link, _)| link.wait == Wait::Serial);
+    let serial: Vec<_> =
+        links.filter_map(|(link, _)| Some((link.culprit.lane, link.culprit.stack.as_ref()?.own_function()?))).collect();
+    let is_seen = |row: &&Row| row.site.function().is_some_and(|function| serial.contains(&(row.site.lane, function)));
+    let total_s: f64 = rows.iter().map(|row| row.amount.time_s).sum();
+    rows.iter().filter(is_seen).map(|row| row.amount.time_s).sum::<f64>() > SERIAL_PART * total_s
 }
 
 /// One lane's time in the phases that have the cost.
 #[derive(Clone, Copy, Default)]
 struct LaneTime {
     life_s: f64,
-    reached_s: f64,
+    /// Critical, with no wait but supervision before it.
+    foremost_s: f64,
+    at_barrier_s: f64,
     /// Waiting for the job's other threads.
     held_up_s: f64,
     /// Waiting for a processor that the job's other threads had.
@@ -53,6 +63,11 @@ struct Fix<'a> {
     lanes: BTreeMap<LaneId, LaneTime>,
     /// The lanes that have the cost.
     bearers: LaneSet,
+    metric: Metric,
+    /// Whether the cost is a wait for the job's other threads.
+    is_internal: bool,
+    /// Whether it lies in serial code. A team's idle time in one kind of stretch is no slack in the other.
+    is_serial: bool,
     instants: Vec<&'a Instant>,
     /// Turns the instants' weights into seconds.
     instant_scale: f64,
@@ -76,6 +91,9 @@ impl<'a> Fix<'a> {
             ledger,
             lanes: BTreeMap::new(),
             bearers: cost.bearers.iter().copied().collect(),
+            metric: cost.metric,
+            is_internal: rows.iter().map(|row| 2.0 * row.amount.internal_s - row.amount.time_s).sum::<f64>() > 0.0,
+            is_serial: is_serial(ledger, rows),
             instant_scale: ratio(duration_s, instants.iter().map(|instant| instant.weight_s).sum()),
             instants,
             looks: profiles().map(|profile| profile.looks_by(cost.source)).sum(),
@@ -89,8 +107,9 @@ impl<'a> Fix<'a> {
         for Row { site, amount, .. } in ledger.table.times().filter(|row| cost.present[row.stretch]) {
             let lane = fix.lanes.entry(site.lane).or_default();
             lane.life_s += amount.time_s;
-            lane.reached_s += amount.critical_s + amount.relayed_s;
-            if is_queued(site.state) {
+            lane.at_barrier_s += if site.state.wait() == Some(Wait::Barrier) { amount.working_s } else { 0.0 };
+            lane.foremost_s += amount.foremost_s + amount.relayed_s;
+            if site.state.is_queued() {
                 lane.queued_s += amount.internal_s;
                 fix.critical_queued_s += amount.critical_s * amount.internal_part();
             } else {
@@ -115,28 +134,52 @@ impl<'a> Fix<'a> {
         }
         let threads = || self.lanes.iter().filter(|(id, _)| self.ledger.table.lane(**id).tid.is_some());
         // Blame is split among threads that work side by side, but the last of them to finish deserves it all.
-        let as_straggler = |(id, lane): (&LaneId, &LaneTime)| {
-            lane.removed_s.min(self.time_s(|instant| instant.critical.contains(*id)))
-        };
-        let hoped_s =
-            threads().filter(|(id, _)| self.bearers.contains(**id)).map(as_straggler).fold(direct_s, f64::max);
-        threads().filter_map(|(id, lane)| self.chain_cap_s(*id, lane)).fold(hoped_s.min(capacity_cap_s), f64::min)
+        let stragglers = threads().filter(|(id, _)| self.bearers.contains(**id) && self.is_awaited(**id));
+        let hoped_s = stragglers.map(|(_, lane)| lane.removed_s).fold(direct_s, f64::max);
+        let chain_caps_s = threads().filter_map(|(id, lane)| self.chain_cap_s(*id, lane));
+        chain_caps_s.chain(self.team_cap_s()).fold(hoped_s.min(capacity_cap_s), f64::min)
+    }
+
+    fn is_awaited(&self, id: LaneId) -> bool {
+        let critical_s = self.time_s(|instant| instant.critical.contains(id));
+        critical_s > AWAITED_PART * self.time_s(|instant| instant.busy.contains(id))
+    }
+
+    /// Whether the cost could be running up at that instant.
+    fn may_accrue(&self, instant: &Instant) -> bool {
+        let lanes = if self.is_internal { instant.critical } else { instant.busy };
+        !lanes.and(self.bearers).is_empty() && instant.is_serial == self.is_serial
     }
 
     /// A thread that has to finish can give up only its own share of the cost, and the time for which it stood idle
-    /// while the cost's bearers were critical.
+    /// while the cost's bearers went on.
     fn chain_cap_s(&self, id: LaneId, lane: &LaneTime) -> Option<f64> {
-        let is_awaited = lane.reached_s >= AWAITED_PART * lane.life_s;
-        let takes_part = lane.held_up_s >= AWAITED_PART * lane.life_s || self.ledger.roster.ended_before_root(id);
-        if !(is_awaited || takes_part) {
+        let takes_part = match self.metric {
+            // With a lock gone, a thread that mattered only for holding it no longer does.
+            Metric::LockWait => lane.foremost_s >= AWAITED_PART * lane.life_s,
+            _ => lane.held_up_s >= AWAITED_PART * lane.life_s || self.is_awaited(id),
+        };
+        if !(takes_part || self.ledger.roster.ended_before_root(id)) {
             return None;
         }
         // The sleeps of a thread that nobody waits for, such as a monitor's, shrink with the job.
         let is_busy =
-            |instant: &Instant| if is_awaited { instant.busy.contains(id) } else { instant.active.contains(id) };
-        let idle_s = self.time_s(|instant| instant.critical.meets(&self.bearers) && !is_busy(instant));
-        let queued_s = if self.removed_work_s > 0.0 { lane.queued_s } else { 0.0 };
-        Some(self.removed_from_s(id, lane) + queued_s + idle_s)
+            |instant: &Instant| if takes_part { instant.busy.contains(id) } else { instant.active.contains(id) };
+        let idle_s = self.time_s(|instant| self.may_accrue(instant) && !is_busy(instant));
+        Some(self.removed_from_s(id, lane) + self.spared_queueing_s(lane) + idle_s)
+    }
+
+    /// A team moves in step, so each round gains only the time for which all who lack the cost were done.
+    fn team_cap_s(&self) -> Option<f64> {
+        let is_in_team = |lane: &LaneTime| lane.at_barrier_s > 0.0;
+        let others = || self.lanes.iter().filter(|(id, lane)| is_in_team(lane) && !self.bearers.contains(**id));
+        let spared_s = others().map(|(_, lane)| lane.removed_s + self.spared_queueing_s(lane)).reduce(f64::max)?;
+        let others: LaneSet = others().map(|(id, _)| *id).collect();
+        Some(spared_s + self.time_s(|instant| self.may_accrue(instant) && instant.busy.and(others).is_empty()))
+    }
+
+    fn spared_queueing_s(&self, lane: &LaneTime) -> f64 {
+        if self.removed_work_s > 0.0 { lane.queued_s } else { 0.0 }
     }
 
     /// The least of many noisy figures is too low, so a lane that could be like the others is taken to be.

@@ -10,8 +10,10 @@ use crate::profile::ratio;
 use crate::sketch::ranked;
 use crate::table::Row;
 
-/// Locks that are waited for less than this part of the elapsed time have room to spare.
-const CONTENDED_PART: f64 = 0.05;
+/// Of a lock that is waited for less than this part of the elapsed time, too little is known.
+const CONTENDED_PART: f64 = 0.005;
+/// Critical sections cannot add up to more than the elapsed time, but for sampling error.
+pub(super) const MOST_HELD: f64 = 1.1;
 /// A function that holders were seen in less often than this was probably caught just outside the lock.
 const HOLDING_PART: f64 = 0.03;
 
@@ -23,25 +25,25 @@ pub(super) fn cap_s(ledger: &Ledger, cost: &Cost, part: f64, duration_s: f64) ->
     let is_fixed = |lock| cost.rows.iter().any(|row| row.site.object.as_ref() == Some(lock));
     let contended =
         locks.into_iter().filter(|(lock, wait_s)| *wait_s >= CONTENDED_PART * duration_s && !is_fixed(*lock));
-    let caps_s = contended.map(|(lock, wait_s)| {
+    let caps_s = contended.map(|(lock, _)| {
         let inside = holding_functions(ledger, lock);
         let time_inside_s = |rows: &[Row]| -> f64 {
             let is_inside = |row: &&Row| row.site.function().is_some_and(|function| inside.contains(&function));
             let own_work = rows.iter().filter(is_present).filter(|row| !row.site.stalled).filter(is_inside);
             own_work.map(|row| row.amount.time_s - row.amount.internal_s).sum()
         };
-        // Those functions may also run outside the lock, but a lock that is seldom waited for is seldom held.
         let seen_s = time_inside_s(&ledger.table.rows);
-        let held_s = seen_s.min(duration_s).min(4.0 * wait_s);
+        // More than that means that those functions also run outside the lock, so they say nothing of how long it is held.
+        let held_s = if seen_s <= MOST_HELD * duration_s { seen_s.min(duration_s) } else { 0.0 };
         duration_s - held_s * (1.0 - part * ratio(time_inside_s(cost.rows), seen_s))
     });
     caps_s.fold(f64::INFINITY, f64::min)
 }
 
 fn holding_functions<'a>(ledger: &'a Ledger, lock: &Arc<Object>) -> Vec<&'a Arc<Function>> {
-    let links = ledger.causes.links.iter().filter(|(link, _)| link.object.as_ref() == Some(lock));
-    let seen =
-        ranked(links.filter_map(|(link, time_s)| Some((&link.culprit.stack.as_ref()?.own_frame()?.function, *time_s))));
+    let links =
+        ledger.causes.links.iter().filter(|(link, _)| link.object.as_ref() == Some(lock) && !link.culprit.inferred);
+    let seen = ranked(links.filter_map(|(link, time_s)| Some((link.culprit.stack.as_ref()?.own_function()?, *time_s))));
     let total_s: f64 = seen.iter().map(|(_, time_s)| time_s).sum();
     seen.into_iter().filter(|(_, time_s)| *time_s >= HOLDING_PART * total_s).map(|(function, _)| function).collect()
 }

@@ -45,7 +45,7 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, origin: Option<&Origin>) ->
 /// The parallel region: where its threads wait or, as idle workers have no frame of the user's, where the slow ones
 /// entered the user's code.
 pub(super) fn region(spots: &[Spot], origin: Option<&Origin>) -> Place {
-    let own = spots.iter().filter_map(|spot| Some((&spot.stack?.own_frame()?.function, spot.weight)));
+    let own = spots.iter().filter_map(|spot| Some((spot.stack?.own_function()?, spot.weight)));
     let total: f64 = spots.iter().map(|spot| spot.weight).sum();
     let waited_in = ranked(own).into_iter().next().filter(|(_, weight)| *weight >= NAMING_PART * total);
     if let Some((function, _)) = waited_in {

@@ -11,8 +11,11 @@ const JOBS_OF_A_KIND: u64 = 60;
 const TOLERANCE: f64 = 0.05;
 const RUN_S: f64 = 10.0;
 
-/// A job, and the same job with its work spread evenly where that means anything.
-type Case = (Job, Option<Job>);
+/// Replaying a large job for each of its many harmless findings would take long, so only the first few are checked.
+const HARMLESS_CHECKED: usize = 2;
+
+/// A job and, for a team, the same job without its imbalance and without its serial step.
+type Case = (Job, Option<[Job; 2]>);
 
 /// From 2 to 63, with small teams as common as large ones. The main thread makes one more.
 fn team_size(random: &mut Rng) -> usize {
@@ -32,7 +35,7 @@ fn work(random: &mut Rng, path: &str, seconds: f64) -> Step {
 }
 
 fn pipeline(random: &mut Rng) -> Case {
-    let (stages, turn_s) = (team_size(random), 0.01);
+    let (stages, turn_s) = (team_size(random), 0.02);
     let (slowest, runner_up) = (random.usize(..stages), 0.2 + 0.7 * random.f64());
     let stage = |stage: usize| {
         let load = if stage == slowest { 1.0 } else { runner_up * (0.2 + 0.8 * random.f64()) };
@@ -54,23 +57,23 @@ fn fork_join(random: &mut Rng) -> Case {
     let (common, serial) = (0.1 + 0.6 * random.f64(), if random.bool() { 0.5 * random.f64() } else { 0.0 });
     let slow = random.usize(..threads);
     let extras: Vec<f64> = (0..threads).map(|thread| if thread == slow { 0.6 } else { 0.3 * random.f64() }).collect();
-    let job = |evenly: bool| {
+    let job = |balanced: bool, shared: bool| {
         let worker = |thread: usize| {
-            let extra = if evenly { extras.iter().sum::<f64>() / threads as f64 } else { extras[thread] };
-            let serial = if evenly { serial / threads as f64 } else { serial * f64::from(thread == 0) };
+            let extra = if balanced { extras.iter().sum::<f64>() / threads as f64 } else { extras[thread] };
+            let serial = if shared { serial / threads as f64 } else { serial * f64::from(thread == 0) };
             let steps = [
                 Step::compute("round;common", turn_s * common),
                 Step::compute(if thread == slow { "round;special" } else { "round;extra" }, turn_s * extra),
                 Step::barrier("round", threads),
-                Step::compute("round;serial", turn_s * serial),
-                Step::barrier("round", threads),
+                Step::compute("serial", turn_s * serial),
+                Step::next_region("idle", threads),
             ];
             vec![Loop::new((RUN_S / turn_s) as u64, steps)]
         };
         joining((0..threads).map(worker).collect())
     };
     // Evenly means in every round, so there is no noise left to unbalance one.
-    (job(false), Some(Job { noise: 0.0, ..job(true) }))
+    (job(false, false), Some([Job { noise: 0.0, ..job(true, false) }, job(false, true)]))
 }
 
 /// Threads that share a lock, which is anything from half idle to three times oversubscribed.
@@ -95,7 +98,8 @@ fn fixed((job, even): &Case, finding: &Finding) -> Option<Job> {
     match finding.hypothesis.as_str() {
         "wait/condition" => None,
         "wait/lock" => Some(job.without_lock(finding.focus.object.as_deref()?)),
-        "parallel/imbalance" => even.clone(),
+        "parallel/imbalance" => even.clone().map(|[balanced, _]| balanced),
+        "parallel/serial" => even.clone().map(|[_, shared]| Job { seed: job.seed, noise: job.noise, ..shared }),
         _ => Some(job.scaled(finding.focus.function.as_deref().filter(|_| !finding.spread)?, 0.0)),
     }
 }
@@ -105,11 +109,12 @@ fn check(make: fn(&mut Rng) -> Case) {
     let mistake = |seed: u64| {
         let mut random = Rng::with_seed(seed);
         let (job, even) = make(&mut random);
-        let case = (Job { seed, noise: 0.2 * random.f64(), ..job }, even);
+        let case = (Job { seed, noise: 0.1 + 0.3 * random.f64(), ..job }, even);
         let (view, elapsed_s) = (search(&case.0), case.0.elapsed_s());
-        let gains = view
-            .findings
-            .iter()
+        let (harmless, worthwhile): (Vec<_>, Vec<_>) = view.findings.iter().partition(|finding| finding.harmless);
+        let gains = worthwhile
+            .into_iter()
+            .chain(harmless.into_iter().take(HARMLESS_CHECKED))
             .filter_map(|finding| Some((finding, 1.0 - fixed(&case, finding)?.elapsed_s() / elapsed_s)));
         match gains.max_by(|a, b| (a.0.gain - a.1).abs().total_cmp(&(b.0.gain - b.1).abs())) {
             Some((finding, truth)) if (finding.gain - truth).abs() <= TOLERANCE => None,

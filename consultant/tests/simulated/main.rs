@@ -4,6 +4,6 @@ mod accuracy;
 mod blame;
 mod budget;
 mod driver;
-mod own_hypotheses;
 mod gain;
+mod own_hypotheses;
 mod verdicts;
