@@ -3,8 +3,10 @@
 mod answers;
 mod attach;
 mod bad_input;
+mod causes;
 mod commands;
 mod harmless;
+mod hypotheses;
 mod sandbox;
 mod signals;
 mod stops;

@@ -1,0 +1,29 @@
+/* The main thread waits on a processor, for a spin lock or in a loop of yields, while another computes. */
+#include <stdatomic.h>
+
+#include "common.h"
+
+static pthread_spinlock_t table_lock;
+static atomic_int has_started, is_ready;
+
+NAMED void fill_table(void) { COMPUTE(2.2); }
+NAMED void look_up(void) { CHECK(pthread_spin_lock(&table_lock) == 0); }
+NAMED void await_table(void) { while (!is_ready) sched_yield(); }
+
+static void *fill(void *unused) {
+  pthread_spin_lock(&table_lock);
+  has_started = 1;
+  fill_table();
+  pthread_spin_unlock(&table_lock);
+  is_ready = 1;
+  return unused;
+}
+
+int main(int argc, char **argv) {
+  pthread_t filler;
+  pthread_spin_init(&table_lock, PTHREAD_PROCESS_PRIVATE);
+  pthread_create(&filler, 0, fill, 0);
+  while (!has_started) usleep(50);
+  if (argc > 1 && strcmp(argv[1], "yield") == 0) await_table(); else look_up();
+  pthread_join(filler, 0);
+}
