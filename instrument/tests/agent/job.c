@@ -76,6 +76,7 @@ int main(int argc, char **argv) {
   if (!strcmp(mode, "brief")) return compute(5000000), 0;
   if (!strcmp(mode, "exec")) pthread_join(spawn(exec_again), 0);
   if (!strcmp(mode, "children")) FOREVER { if (!fork()) execl("./renamed", "renamed", "brief", "now", NULL); wait(0); }
+  if (!strcmp(mode, "crowd")) { for (int i = 0; i < 600; i++) spawn(await_work); spawn(wake_late); FOREVER pause(); }
   if (!strcmp(mode, "idle")) { for (int i = 0; i < 200; i++) spawn(await_work); spawn(wake_late); FOREVER pause(); }
   spawn(nap), spawn(hold_lock), spawn(await_work), spawn(read_pipe), spawn(await_reply), spawn(lock_file);
   return pthread_join(spawn(spin), 0);

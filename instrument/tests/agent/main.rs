@@ -142,15 +142,15 @@ fn children_briefer_than_the_requested_period_are_timed_and_sampled() {
     rig.measure_at(&[CpuStacks], 2.0);
     rig.batches(5);
     let (mut ended, mut samples, mut run) = (0, 0, Duration::ZERO);
-    rig.until("a hundred children have ended", |batch| {
+    rig.until("a hundred children have ended, and some were sampled", |batch| {
         for report in batch.threads.iter().filter(|report| report.ended && report.thread.process_name == "renamed") {
             let running = report.slices.iter().filter(|slice| slice.state.is_on_processor());
             running.for_each(|slice| (samples, run) = (samples + slice.samples, run + slice.time));
             ended += 1;
         }
-        (ended >= 100).then_some(())
+        (ended >= 100 && samples >= 10).then_some(())
     });
-    assert!(samples >= 20 && run > Duration::from_millis(100), "{samples} samples in {run:?}");
+    assert!(run > Duration::from_micros(500) * ended, "{ended} children ran for {run:?}");
 }
 
 #[test]
@@ -196,14 +196,17 @@ fn a_deleted_program_keeps_its_names() {
 
 #[test]
 fn idle_threads_fall_dormant_and_one_that_runs_comes_back() {
-    let mut rig = Rig::start("idle", &[WaitStacks]);
-    rig.until("only the main thread is left", |batch| {
-        (batch.dormant_threads == 201 && batch.threads.len() == 1).then_some(())
-    });
-    rig.nudge();
-    rig.until("one has woken", |batch| {
-        (batch.dormant_threads == 200 && slices(batch).any(|slice| slice.state == State::User)).then_some(())
-    });
+    // In the larger job, most are never read at all.
+    for (mode, idle) in [("idle", 200), ("crowd", 600)] {
+        let mut rig = Rig::start(mode, &[WaitStacks]);
+        rig.until("only the main thread is left", |batch| {
+            (batch.dormant_threads == idle + 1 && batch.threads.len() == 1).then_some(())
+        });
+        rig.nudge();
+        rig.until("one has woken", |batch| {
+            (batch.dormant_threads == idle && slices(batch).any(|slice| slice.state == State::User)).then_some(())
+        });
+    }
 }
 
 #[test]

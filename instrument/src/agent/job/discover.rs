@@ -1,11 +1,10 @@
 //! Finding threads and processes through `/proc`.
 
-use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::{Code, Job, LARGE_JOB, Task};
+use super::{Code, HUGE_JOB, Job, LARGE_JOB, Task};
 use crate::agent::Target;
 use crate::agent::clock::{self, Ration};
 use crate::agent::perf::Source;
@@ -84,6 +83,7 @@ impl Job {
         let unrecorded =
             self.tasks.values().filter(|task| discovery.is_thorough || !task.coverage.has(Source::SideBand));
         let suspects = unrecorded.filter(|task| even_idle || task.last_active >= since);
+        let suspects = suspects.filter(|task| self.tasks.len() <= HUGE_JOB || !task.is_stranger());
         let suspects: Vec<_> = suspects.map(|task| (task.thread.pid, task.thread.tid)).collect();
         if suspects.is_empty() && !self.tasks.is_empty() {
             return;
@@ -130,21 +130,28 @@ impl Job {
         }
     }
 
-    /// Returns the tids that were new.
+    /// Returns the tids that were new, but for those of a huge process, which are left unread.
     pub(super) fn adopt_threads(&mut self, pid: u32) -> Vec<u32> {
         let folder = format!("/proc/{pid}/task");
         let known = self.processes.get(&pid).map_or(0, |process| process.threads);
-        // The folder has two links, and one for each thread. That includes a main thread which has exited.
-        let count = std::fs::metadata(&folder).map_or(0, |folder| folder.nlink().saturating_sub(2));
-        if count == 0 || (known > 0 && count == known as u64 + u64::from(!self.tasks.contains_key(&pid))) {
+        let count = proc::thread_count(pid);
+        if count == 0 || (known > 0 && count == known + usize::from(!self.tasks.contains_key(&pid))) {
             return Vec::new();
         }
         // The new threads may belong to a new program.
-        if let Some(stat) = self.tasks.get_mut(&pid).and_then(Task::stat) {
-            self.notice_exec(pid, &stat);
+        let main = self.tasks.get_mut(&pid).and_then(Task::stat);
+        if let Some(stat) = &main {
+            self.notice_exec(pid, stat);
         }
         let mut tids: Vec<_> =
             proc::numbered_entries(&folder).filter(|&tid| self.thread_of(pid, tid).is_none()).collect();
+        if let Some(main) = main.filter(|main| known > 0 && count > HUGE_JOB && !main.exiting) {
+            // A thread is still listed for a while after the record of its exit.
+            let ended: FxHashSet<_> = self.ended.iter().map(|(task, _)| task.thread.tid).collect();
+            for tid in tids.drain(..).filter(|tid| !ended.contains(tid)) {
+                self.add_task(pid, tid, main.name.clone(), clock::now());
+            }
+        }
         tids.retain(|&tid| {
             let stat = proc::stat(pid, tid).filter(|stat| !stat.exiting);
             stat.and_then(|stat| self.adopt_task(pid, tid, &stat)).is_some()

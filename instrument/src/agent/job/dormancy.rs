@@ -6,9 +6,10 @@ use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_metrics::ThreadId;
 
-use super::{Job, LARGE_JOB, Task};
+use super::{Job, LARGE_JOB, NOTABLE_RUN, Task};
 use crate::agent::clock::{self, Ration};
 use crate::agent::perf::Coverage;
+use crate::agent::proc;
 
 const SPOT_CHECKS_A_SECOND: f64 = 25.0;
 
@@ -58,7 +59,15 @@ impl Dormitory {
     fn stirred(&mut self, count: usize) -> Vec<u32> {
         let first = fastrand::usize(..=self.len().saturating_sub(count));
         let has_stirred = |(&tid, task): (&u32, &mut Task)| {
-            let is_still = task.sched_stat() == Some(task.ledger.counters.sched);
+            let sched = task.sched_stat();
+            // This is the first reading of one that has been dormant from its birth, and starting is no stir.
+            if let Some(first) =
+                sched.filter(|sched| task.ledger.counters.sched.switches == 0 && sched.run < NOTABLE_RUN)
+            {
+                task.ledger.counters.sched = first;
+                self.run += first.run;
+            }
+            let is_still = sched == Some(task.ledger.counters.sched);
             task.close_files();
             (!is_still).then_some(tid)
         };
@@ -90,6 +99,10 @@ impl Job {
         let mut stirred = Vec::new();
         for (&pid, process) in self.processes.iter_mut().filter(|(_, process)| process.dormitory.len() > 0) {
             let dormitory = &mut process.dormitory;
+            if dormitory.is_suspect && !self.tasks.contains_key(&pid) && proc::thread_count(pid) <= 1 {
+                process.threads = process.threads.saturating_sub(std::mem::take(dormitory).len());
+                continue;
+            }
             let awake = self.tasks.values().filter(|task| task.thread.pid == pid);
             let awake = awake.map(|task| task.ledger.counters.sched.run).sum();
             let needs_all = std::mem::take(&mut dormitory.is_suspect) || dormitory.has_unexplained_time(pid, awake);

@@ -32,6 +32,10 @@ const MOST_TASKS: usize = 1 << 16;
 const MOST_SAMPLES: usize = 1 << 15;
 /// In a job of more threads than this, long-blocked ones fall dormant.
 pub(super) const LARGE_JOB: usize = 64;
+/// In a job of more than this, new threads are dormant until they are seen to run: reading each would cost too much.
+const HUGE_JOB: usize = 256;
+/// A thread that ran for less has only its cheapest counters read.
+const NOTABLE_RUN: Duration = Duration::from_micros(500);
 
 pub(super) struct Process {
     pub id: ProcessId,

@@ -39,20 +39,20 @@ impl Job {
     }
 
     pub(crate) fn apply(&mut self, at: Duration, record: Record) {
-        let is_news = |job: &Self, tid| job.tasks.get(&tid).is_none_or(|task| task.found_at + ECHO < at);
+        let is_news = |job: &Self, pid, tid| job.thread_of(pid, tid).is_none_or(|task| task.found_at + ECHO < at);
         match record {
             Record::Fork { pid, tid, parent_pid, parent_tid } => {
                 self.rouse(parent_pid, parent_tid, at);
                 let parent = self.tasks.get(&parent_tid);
                 let (name, coverage) = parent.map(|task| (task.thread.name.clone(), task.coverage)).unwrap_or_default();
-                if is_news(self, tid) {
+                if is_news(self, pid, tid) {
                     self.fork(at, (pid, tid), parent_pid, name);
                 }
                 if let Some(task) = self.tasks.get_mut(&tid) {
                     task.coverage = coverage;
                 }
             }
-            Record::Exec { pid, name } if is_news(self, pid) || self.is_renamed(pid, &name) => {
+            Record::Exec { pid, name } if is_news(self, pid, pid) || self.is_renamed(pid, &name) => {
                 self.exec(pid, name.into_owned(), at, Code::empty(at));
             }
             Record::Exit { pid, tid } => self.exit(pid, tid, at),

@@ -6,13 +6,10 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use whyslow_metrics::ThreadId;
 
-use super::Job;
 use super::ledger::Remainder;
+use super::{HUGE_JOB, Job, NOTABLE_RUN};
 use crate::agent::perf::Source;
 use crate::agent::raw::{Notices, RawThread};
-
-/// A thread that ran for less has only its cheapest counters read.
-const NOTABLE_RUN: Duration = Duration::from_micros(500);
 
 impl Job {
     /// Ends the batch, and returns the threads that lived in it with the number of dormant ones.
@@ -24,8 +21,17 @@ impl Job {
         notices: &mut Notices,
     ) -> (Vec<RawThread>, u32) {
         let mut reports = Vec::new();
+        let is_huge = self.tasks.len() + self.dormant_threads() > HUGE_JOB;
         for tid in self.tasks.keys().copied().collect::<Vec<_>>() {
-            reports.extend(self.settle_task(tid, end, notices));
+            match self.tasks.get_mut(&tid) {
+                Some(task) if is_huge && task.is_stranger() && !awaited.contains(&task.thread.id) => {
+                    // It is reported once, so that it is counted, and then falls dormant.
+                    task.last_active = Duration::ZERO;
+                    let (thread, (times, counts, samples)) = (task.thread.clone(), Default::default());
+                    reports.push(RawThread { thread, times, counts, sleeps: 0, samples, ended: false });
+                }
+                _ => reports.extend(self.settle_task(tid, end, notices)),
+            }
         }
         let dormant = self.dormant_threads() as u32;
         self.review_dormancy(end, awaited);

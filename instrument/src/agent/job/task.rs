@@ -79,6 +79,12 @@ impl Task {
         self.ledger.last_run >= Duration::from_micros(500) || self.was_running()
     }
 
+    /// Nothing is known of it but that it was created. A thread that has been roused has a backlog.
+    pub(super) fn is_stranger(&self) -> bool {
+        let is_unseen = self.last_stat.is_none() && self.samples.is_empty() && self.glimpses.running < 2;
+        is_unseen && !self.has_backlog && !self.thread.is_main()
+    }
+
     pub(crate) fn was_running(&self) -> bool {
         matches!(self.last_stat, Some((b'R', _)))
     }

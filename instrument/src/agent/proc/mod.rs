@@ -4,6 +4,7 @@ mod file;
 mod maps;
 mod task;
 
+use std::os::unix::fs::MetadataExt;
 use std::str::FromStr;
 
 pub(super) use file::{Allowance, KeptFile, Permit, read};
@@ -65,4 +66,10 @@ pub(super) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
 
 pub(super) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
     bytes_at(bytes, offset).map(u64::from_ne_bytes)
+}
+
+/// That includes a main thread which has exited.
+pub(super) fn thread_count(pid: u32) -> usize {
+    // The folder has two links, and one for each thread.
+    std::fs::metadata(format!("/proc/{pid}/task")).map_or(0, |folder| folder.nlink().saturating_sub(2) as usize)
 }
