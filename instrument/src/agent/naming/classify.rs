@@ -54,6 +54,7 @@ const NOT_ALLOCATING: Patterns = &["freeaddrinfo", "freeifaddrs", "freelocale"];
 const SPINNING: Patterns = &[
     "mm_pause",
     "core::hint::spin_loop",
+    "*lll_lock_wa",
     "*::lock_contended",
     "*::read_contended",
     "*::write_contended",
@@ -62,6 +63,9 @@ const SPINNING: Patterns = &[
 ];
 
 const YIELDING: Patterns = &["sched_yield", "pthread_yield", "thrd_yield", "*::yield_now", "std::this_thread::yield"];
+
+/// The futex calls of a contended lock, many of which return without blocking.
+const FUTEX_CALLS: Patterns = &["*lll_lock_wa", "syscall"];
 
 /// A scope waits for its threads by parking, but may have any of the user's code inlined into it.
 const SCOPE: Patterns = &["std::thread::scope"];
@@ -112,7 +116,7 @@ const PRIMITIVES: &[Primitive] = &[
         offset: None,
         names: &[
             "*pthread_mutex_",
-            "*lll_lock_wait",
+            "*lll_lock_wa",
             "mtx_",
             "*mutex::Mutex",
             "*futex::Mutex",
@@ -158,12 +162,13 @@ fn runtime_names(stack: &Stack) -> impl DoubleEndedIterator<Item = &str> {
     runtime_functions(stack).map(|function| function.name.as_str())
 }
 
-pub(super) fn is_yielding(stack: &Stack) -> bool {
-    runtime_names(stack).any(|name| matches(name, YIELDING))
+/// Whether a spinning thread is on its way into the kernel or out of it.
+pub(super) fn spins_in_kernel(stack: &Stack) -> bool {
+    runtime_names(stack).any(|name| matches(name, YIELDING) || matches(name, FUTEX_CALLS))
 }
 
 fn spinning_wait(stack: &Stack) -> Option<Wait> {
-    let spins = || is_yielding(stack) || runtime_names(stack).any(|name| matches(name, SPINNING));
+    let spins = || runtime_names(stack).any(|name| matches(name, SPINNING) || matches(name, YIELDING));
     openmp::wait(stack).or_else(|| spins().then(|| primitive(stack).map_or(Wait::Condition, |(wait, _)| wait)))
 }
 

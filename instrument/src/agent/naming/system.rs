@@ -71,7 +71,8 @@ pub(super) fn charge_calls(system: &mut Duration, sleeps: u64, blocked: &[Slice]
 const YIELD_RATIO: u32 = 20;
 const MOST_YIELD_CREDIT: Duration = Duration::from_millis(500);
 
-/// One thread's yields. Few samples find their user time, so what one explains may be spent in later batches.
+/// One thread's yields, and the futex calls amid its spinning. Few samples find their user time, so what one explains
+/// may be spent in later batches.
 #[derive(Default)]
 pub(super) struct Yields {
     places: Vec<Slice>,
@@ -103,7 +104,7 @@ impl Yields {
         let yields = |slice: &&Slice| {
             slice.state.wait().is_some()
                 && !slice.time.is_zero()
-                && slice.stack.as_deref().is_some_and(classify::is_yielding)
+                && slice.stack.as_deref().is_some_and(classify::spins_in_kernel)
         };
         let total = |slices: &[Slice]| slices.iter().map(|slice| slice.time).sum::<Duration>();
         let found: Vec<_> = user.iter().filter(yields).cloned().collect();

@@ -45,11 +45,9 @@ impl Descriptors {
 
     pub(super) fn file_lock(&mut self, job: &Job, (pid, tid): (u32, u32), fd: u32) -> Cause {
         let path = call::link(tid, &format!("fd/{fd}"));
-        let holders = path.as_ref().map(|path| self.holders.of_file_lock(job, path)).unwrap_or_default();
-        let others: Vec<_> = holders.iter().copied().filter(|&other| other != pid).collect();
-        let is_within = others.is_empty() && !holders.is_empty();
-        let awaiting = if is_within { Awaiting::Sibling } else { Awaiting::Processes(others) };
-        Cause::new(Wait::Lock, awaiting).on(ObjectKind::File, path, None)
+        let mut others = path.as_ref().map(|path| self.holders.of_file_lock(job, path)).unwrap_or_default();
+        others.retain(|&other| other != pid);
+        Cause::new(Wait::Lock, Awaiting::Processes(others)).on(ObjectKind::File, path, None)
     }
 
     fn judge(&mut self, job: &Job, (pid, tid): (u32, u32), fd: u32) -> Option<(Relevance, Cause)> {
