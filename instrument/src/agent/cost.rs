@@ -15,6 +15,8 @@ const CLOCK_SWITCH: f64 = 1.3e-6;
 const OTHER_SWITCH: f64 = 0.15e-6;
 /// Measured on a loop that does nothing but fault, which it slows by 7%.
 const COUNTED_FAULT: f64 = 0.25e-6;
+/// The share of a processor that counting faults may cost.
+const FAULT_ALLOWANCE: f64 = 0.003;
 /// Copying one event into a new task, and freeing it.
 const INHERITED_EVENT: f64 = 3.5e-6;
 
@@ -84,6 +86,11 @@ impl Activity {
         (SAMPLES_A_BIRTH * self.births / running).min(HIGHEST_LEAST_RATE) * self.ending / running
     }
 
+    /// The part of the time for which faults are counted. In a storm of them, counting all would slow the job.
+    pub(super) fn fault_duty(self) -> f64 {
+        (FAULT_ALLOWANCE * self.running.max(1.0) / (self.faults * COUNTED_FAULT)).min(1.0)
+    }
+
     /// What the side-band event costs the job in a second.
     fn following(self, processors: usize) -> f64 {
         self.switches * OTHER_SWITCH + self.births * processors as f64 * INHERITED_EVENT
@@ -138,7 +145,7 @@ impl Costs {
     /// What having a sampler open costs the job in a second. Each bears the side-band event, as it may be alone.
     fn standing(&self, measurement: Measurement, activity: Activity) -> f64 {
         let (switch, fault) = match measurement {
-            Measurement::FaultStacks => (OTHER_SWITCH, COUNTED_FAULT),
+            Measurement::FaultStacks => (OTHER_SWITCH, COUNTED_FAULT * activity.fault_duty()),
             _ => (CLOCK_SWITCH, 0.0),
         };
         let birth = self.processors as f64 * INHERITED_EVENT;

@@ -40,6 +40,9 @@ pub(super) struct Samplers {
     miss_rate: f64,
     retry_at: Duration,
     drained_at: Duration,
+    reconciled_at: Duration,
+    /// When the fault events close for the rest of the batch.
+    faults_end_at: Duration,
 }
 
 impl Samplers {
@@ -54,6 +57,8 @@ impl Samplers {
             miss_rate: 1e6,
             retry_at: Duration::ZERO,
             drained_at: Duration::ZERO,
+            reconciled_at: clock::now(),
+            faults_end_at: Duration::MAX,
         }
     }
 
@@ -84,13 +89,17 @@ impl Samplers {
                 perf.cover(job, notices);
             }
         }
+        if now >= self.faults_end_at {
+            self.faults_end_at = Duration::MAX;
+            perf.replace(Source::Faults, None, job);
+        }
         self.drained_at = now;
         samples
     }
 
     pub(super) fn drain_due(&self, rates: &BTreeMap<Measurement, f64>) -> Duration {
         let rate = Source::SAMPLERS.iter().filter_map(|(_, measurement)| rates.get(measurement)).sum();
-        self.perf.as_ref().map_or(Duration::MAX, |perf| perf.drain_due(rate))
+        self.perf.as_ref().map_or(Duration::MAX, |perf| perf.drain_due(rate).min(self.faults_end_at))
     }
 
     /// Returns how many samples the batch had.
@@ -138,6 +147,7 @@ impl Samplers {
             job.distrust_records();
             self.retry_at = now;
         }
+        let duty = activity.fault_duty();
         let stack_bytes = job.tracer.stack_bytes.min(perf.most_stack_bytes());
         for (source, measurement) in Source::SAMPLERS {
             let Some(rate) = rates.get(&measurement) else {
@@ -145,6 +155,7 @@ impl Samplers {
                 perf.replace(source, None, job);
                 continue;
             };
+            let rate = if source == Source::Faults { rate / duty } else { *rate };
             // A burst of faults or misses must not become a burst of samples, so their periods have a floor.
             let (period, tolerance) = match source {
                 Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(48.0), 2.0),
@@ -161,10 +172,16 @@ impl Samplers {
                 let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
                 // Loops over pages and arrays have even lengths.
                 perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes }), job);
-                self.openings.insert(source, Opening { period, at: now, excess: 0.0, rate: *rate });
+                self.openings.insert(source, Opening { period, at: now, excess: 0.0, rate });
             }
         }
         perf.cover(job, notices);
+        let since = now.saturating_sub(std::mem::replace(&mut self.reconciled_at, now)).min(Duration::from_secs(1));
+        if duty >= 1.0 || !rates.contains_key(&Measurement::FaultStacks) {
+            self.faults_end_at = Duration::MAX;
+        } else if self.faults_end_at == Duration::MAX {
+            self.faults_end_at = clock::now() + since.max(Duration::from_millis(100)).mul_f64(duty);
+        }
     }
 
     fn close(&mut self, job: &mut Job) {
