@@ -31,7 +31,7 @@ pub(crate) fn breakdown(catalogue: &Catalogue, ledger: &Ledger) -> Vec<Part> {
     parts.map(|(activity, time_s)| Part { activity: activity.to_owned(), share: time_s / total_s }).collect()
 }
 
-/// The hypotheses that never held, and those that could not be tested. One that follows from its parent is left out.
+/// The hypotheses that never held, and those that could not be tested. One that goes without saying is left out.
 pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding]) -> (Vec<String>, Vec<NotTested>) {
     let catalogue = &search.catalogue;
     let (mut ruled_out, mut not_tested) = (Vec::new(), Vec::new());
@@ -41,18 +41,28 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
     let is_found = |id: HypothesisId| {
         findings.iter().any(|finding| Path::new(&finding.hypothesis).starts_with(&catalogue[id].name))
     };
+    let never_decided = |id: HypothesisId| {
+        let experiment = search.experiment(id, &catalogue[id].root());
+        experiment.is_some_and(|experiment| experiment.confirmed_at_s.is_none() && !experiment.was_rejected)
+    };
     let is_cleared = |id: HypothesisId| {
         let hypothesis = &catalogue[id];
         let is_kind_of_wait = catalogue.parent(id).is_some_and(|parent| catalogue[parent].metric == Metric::WaitTime);
         all_is_seen
             && (waits_are_known || !is_kind_of_wait)
             && !is_found(id)
+            && relayed_share(ledger, hypothesis.metric) < search.threshold
             && hypothesis.scope.as_ref().is_none_or(|scope| search.groups.was_seen(scope))
             && was_rejected(search, id)
             && !absences(search, ledger, id).contains(&false)
     };
     for (id, hypothesis) in catalogue.iter().filter(|(_, hypothesis)| !hypothesis.refine.is_empty()) {
         if catalogue.parent(id).is_some_and(|parent| !catalogue[parent].refine.is_empty() && is_cleared(parent)) {
+            continue;
+        }
+        let needs_threads =
+            matches!(hypothesis.metric, Metric::ConditionWait | Metric::BarrierWait | Metric::SerialWait);
+        if needs_threads && ledger.roster.threads_seen == 1 {
             continue;
         }
         let status = search.experiment(id, &hypothesis.root()).map(|experiment| experiment.status);
@@ -69,6 +79,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
             }
             _ if !is_found(id) && hides_much(search, ledger, hypothesis) => {
                 not_tested.push(NotTested { topic, reason: "too much of the time has no stack".to_owned() });
+            }
+            (None, Some(Status::Undecided)) if !is_found(id) && never_decided(id) => {
+                not_tested.push(NotTested { topic, reason: "too few samples to decide".to_owned() });
             }
             _ => {}
         }
@@ -105,6 +118,12 @@ pub(crate) fn blind_spots(search: &Search, ledger: &Ledger) -> Vec<String> {
     ];
     let large = spots.into_iter().filter(|(share, _)| *share >= search.threshold);
     large.map(|(share, clause)| format!("{:.0}% of the time {clause}.", 100.0 * share.min(1.0))).collect()
+}
+
+/// A wait that only hands the blame on is no finding, but the user who sees it would not call it ruled out.
+fn relayed_share(ledger: &Ledger, metric: Metric) -> f64 {
+    let rows = ledger.table.times().filter(|row| metric.includes(row.site.state));
+    ratio(rows.map(|row| row.amount.relayed_s).sum(), ledger.table.duration_s())
 }
 
 fn critical_share(ledger: &Ledger, wanted: fn(State) -> bool) -> f64 {

@@ -14,7 +14,7 @@ use crate::machine::{Machine, Task};
 
 const PROCESS: ProcessId = ProcessId(1);
 const FIRST_TID: u32 = 100;
-const SAMPLE_COST_S: f64 = 15e-6;
+
 const BATCH_COST_S: f64 = 100e-6;
 /// How often a running thread is sampled so near a moment that its stack belongs to it.
 const PAIRING_CHANCE: f64 = 0.15;
@@ -32,6 +32,7 @@ struct Watch {
 pub struct Host {
     /// What each measurement costs just for being on.
     pub standing_costs: BTreeMap<Measurement, f64>,
+    pub sample_cost_s: f64,
     /// The real cost, as a multiple of the predicted one.
     pub cost_error: f64,
     /// The part of the samples of running code that is lost.
@@ -67,6 +68,7 @@ impl Host {
         };
         Self {
             standing_costs: BTreeMap::new(),
+            sample_cost_s: 15e-6,
             cost_error: 1.0,
             loss: 0.0,
             shortest_batch_s: 0.0,
@@ -127,7 +129,7 @@ impl Host {
             };
             Price {
                 standing: self.standing_costs.get(&measurement).copied().unwrap_or(0.0),
-                per_hertz: SAMPLE_COST_S * samples,
+                per_hertz: self.sample_cost_s * samples,
             }
         };
         Measurement::ALL.into_iter().map(|measurement| (measurement, price(measurement))).collect()

@@ -125,7 +125,7 @@ fn spots<'a>(ledger: &'a Ledger, cost: &Cost, culprits: &[(&'a Culprit, f64)], w
         .filter(|row| cost.held[row.stretch] && row.site.state.wait() == wait && row.site.stack.is_some());
     let usual = rows.filter_map(|row| {
         let (_, blame_s) = blame.iter().find(|(lane, _)| *lane == row.site.lane)?;
-        Some(Spot { weight: row.amount.time_s * blame_s, ..super::spot(&ledger.table, row) })
+        Some(Spot { weight: row.amount.time_s * blame_s, ..Spot::of(&ledger.table, row) })
     });
     let usual: Vec<Spot> = usual.collect();
     if usual.is_empty() { culprits.iter().map(spot).collect() } else { usual }

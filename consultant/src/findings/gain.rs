@@ -20,6 +20,7 @@ const FEWEST_INSTANTS: usize = 20;
 const AWAITED_PART: f64 = 0.08;
 /// Work that a team shares is at most about half on any one thread, so a cost with more than this is not such work.
 const SERIAL_PART: f64 = 0.75;
+const OWN_SLEEP_PART: f64 = 0.2;
 
 /// The seconds saved if `part` of the cost vanished.
 pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
@@ -50,6 +51,8 @@ struct LaneTime {
     /// Critical, with no wait but supervision before it.
     foremost_s: f64,
     at_barrier_s: f64,
+    /// Asleep, with the blame handed on to workers.
+    polling_s: f64,
     /// Waiting for the job's other threads.
     held_up_s: f64,
     /// Waiting for a processor that the job's other threads had.
@@ -107,6 +110,7 @@ impl<'a> Fix<'a> {
         for Row { site, amount, .. } in ledger.table.times().filter(|row| cost.present[row.stretch]) {
             let lane = fix.lanes.entry(site.lane).or_default();
             lane.life_s += amount.time_s;
+            lane.polling_s += if site.state.wait() == Some(Wait::Sleep) { amount.relayed_s } else { 0.0 };
             lane.at_barrier_s += if site.state.wait() == Some(Wait::Barrier) { amount.working_s } else { 0.0 };
             lane.foremost_s += amount.foremost_s + amount.relayed_s;
             if site.state.is_queued() {
@@ -157,7 +161,7 @@ impl<'a> Fix<'a> {
         let takes_part = match self.metric {
             // With a lock gone, a thread that mattered only for holding it no longer does.
             Metric::LockWait => lane.foremost_s >= AWAITED_PART * lane.life_s,
-            _ => lane.held_up_s >= AWAITED_PART * lane.life_s || self.is_awaited(id),
+            _ => lane.held_up_s.max(lane.foremost_s) >= AWAITED_PART * lane.life_s || self.is_awaited(id),
         };
         if !(takes_part || self.ledger.roster.ended_before_root(id)) {
             return None;
@@ -166,7 +170,20 @@ impl<'a> Fix<'a> {
         let is_busy =
             |instant: &Instant| if takes_part { instant.busy.contains(id) } else { instant.active.contains(id) };
         let idle_s = self.time_s(|instant| self.may_accrue(instant) && !is_busy(instant));
-        Some(self.removed_from_s(id, lane) + self.spared_queueing_s(lane) + idle_s)
+        Some(
+            self.removed_from_s(id, lane)
+                + self.spared_queueing_s(lane)
+                + (idle_s - self.own_sleep_s(id, lane)).max(0.0),
+        )
+    }
+
+    /// A main thread that sleeps beside workers is taken to poll them. If it sleeps on for long without any, it had
+    /// reasons of its own.
+    fn own_sleep_s(&self, id: LaneId, lane: &LaneTime) -> f64 {
+        let table = &self.ledger.table;
+        let sleeps = table.times().filter(|row| row.site.lane == id && row.site.state.wait() == Some(Wait::Sleep));
+        let is_own = || sleeps.map(|row| row.amount.critical_s).sum::<f64>() >= OWN_SLEEP_PART * table.duration_s();
+        if lane.polling_s > 0.0 && is_own() { lane.polling_s } else { 0.0 }
     }
 
     /// A team moves in step, so each round gains only the time for which all who lack the cost were done.

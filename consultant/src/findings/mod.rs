@@ -3,6 +3,7 @@
 mod cause;
 mod cost;
 mod deadlock;
+mod draft;
 mod figures;
 mod gain;
 mod locks;
@@ -11,21 +12,16 @@ mod team;
 mod wording;
 
 use cost::Cost;
-use place::Spot;
+use draft::{Draft, draft};
 use whyslow_hypotheses::HypothesisId;
-use whyslow_metrics::{CodeFocus, Focus, Metric, Wait};
+use whyslow_metrics::{Focus, Metric};
 
 use crate::explain::{Explanation, Judge, explain};
 use crate::ledger::Ledger;
-use crate::phases::joined;
-use crate::profile::ratio;
 use crate::search::Search;
-use crate::summary::activity;
 use crate::table::{Row, Shares, Table, weight};
-use crate::view::{Cause, Finding};
+use crate::view::Finding;
 
-/// A cost is harmless if a fix would save less than this part of it.
-const HARMLESS_PART: f64 = 0.15;
 /// Gains that are closer than this cannot be told apart.
 const GAIN_ERROR: f64 = 0.05;
 
@@ -91,87 +87,6 @@ fn settle_stalls(explanations: &mut Vec<Explanation>) {
     };
     let mut beaten = explanations.iter().map(is_beaten).collect::<Vec<_>>().into_iter();
     explanations.retain(|_| beaten.next() == Some(false));
-}
-
-/// A finding that is not yet ranked or worded.
-struct Draft<'a> {
-    finding: Finding,
-    explanation: &'a Explanation<'a>,
-    origin: Option<cause::Origin>,
-}
-
-fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>) -> Option<Draft<'a>> {
-    let table = &ledger.table;
-    let hypothesis = &search.catalogue[explanation.hypothesis];
-    let experiment = search.experiment(explanation.hypothesis, &explanation.focus)?;
-    let cost = Cost::new(table, explanation, experiment.metric, experiment.threshold);
-    let share = cost.share.share()?;
-    let gain_of = |part: f64| ratio(gain::saving_s(ledger, &cost, part), table.duration_s()).clamp(0.0, 1.0);
-    let origin = cause::origin(ledger, &cost);
-    let is_about_team = team::is_about_team(experiment.metric);
-    let gain = if is_about_team {
-        ratio(team::saving_s(ledger, &cost, origin.as_ref())?, table.duration_s()).clamp(0.0, 1.0)
-    } else {
-        gain_of(1.0)
-    };
-    let spots: Vec<Spot> = cost.held_rows().map(|row| spot(table, row)).collect();
-    let has_peer = cost.held_rows().all(|row| matches!(row.site.state.wait(), Some(Wait::Network | Wait::Pipe)));
-    let internal: f64 = cost.held_rows().map(|row| row.weight() * row.amount.internal_part()).sum();
-    let finding = Finding {
-        experiment: experiment.id,
-        hypothesis: hypothesis.name.clone(),
-        title: String::new(),
-        gain,
-        gain_if_halved: matches!(experiment.metric, Metric::UserTime | Metric::TotalTime).then(|| gain_of(0.5)),
-        harmless: gain < experiment.threshold && gain * table.duration_s() < HARMLESS_PART * share * cost.held_s,
-        share,
-        interval: cost.share.interval(),
-        threads: ratio(cost.bearers_s, cost.held_s).round().max(1.0) as u32,
-        activity: hypothesis.activity.clone(),
-        confirmed_at_s: experiment.confirmed_at_s?,
-        when: joined(ledger.spans(&cost.held)),
-        history: search
-            .grid
-            .cell(experiment.metric, &experiment.focus)
-            .map(|cell| cell.histogram.clone())
-            .unwrap_or_default(),
-        focus: if is_about_team {
-            team::region(&spots, origin.as_ref())
-        } else {
-            place::describe_with_groups(&explanation.narrowed, &spots, hypothesis, search.catalogue.groups())
-        },
-        cycle: Vec::new(),
-        slow_threads: origin
-            .iter()
-            .filter(|_| is_about_team)
-            .flat_map(|origin| &origin.lanes)
-            .filter_map(|lane| table.lane(*lane).tid)
-            .collect(),
-        spread: !is_about_team
-            && hypothesis.scope.is_none()
-            && !matches!(explanation.narrowed.code, CodeFocus::Function(_)),
-        cause: origin.as_ref().map(|origin| Cause {
-            place: origin.place.clone(),
-            activity: activity(&search.catalogue, origin.state).to_owned(),
-            inferred: origin.inferred,
-            finding: None,
-        }),
-        outside_job: has_peer && internal < 0.1 * cost.held_rows().map(Row::weight).sum::<f64>(),
-        evidence: figures::figures(table, &cost),
-        advice: String::new(),
-    };
-    Some(match ledger.deadlock.filter(|_| experiment.metric == Metric::DeadlockTime) {
-        Some(cycle) => {
-            Draft { finding: deadlock::complete(finding, cycle, ledger, explanation), explanation, origin: None }
-        }
-        None => Draft { finding, explanation, origin },
-    })
-}
-
-fn spot<'a>(table: &Table<'a>, row: &Row<'a>) -> Spot<'a> {
-    // Off the critical path too, a working thread's part of a cost is part of where it lies.
-    let weight = row.weight().max(row.amount.working_s);
-    Spot { lane: table.lane(row.site.lane), stack: row.site.stack.as_ref(), object: row.site.object.as_ref(), weight }
 }
 
 /// The draft whose cost is what `victim` waits for.

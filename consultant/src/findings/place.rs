@@ -6,6 +6,7 @@ use whyslow_hypotheses::Hypothesis;
 use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Group, Lane, Object, Stack};
 
 use crate::sketch::{dominant, ranked};
+use crate::table::{Row, Table};
 use crate::view::Place;
 
 /// A cost is confined to the process or thread that has this much of it.
@@ -20,6 +21,19 @@ pub(super) struct Spot<'a> {
     pub(super) stack: Option<&'a Arc<Stack>>,
     pub(super) object: Option<&'a Arc<Object>>,
     pub(super) weight: f64,
+}
+
+impl<'a> Spot<'a> {
+    pub(super) fn of(table: &Table<'a>, row: &Row<'a>) -> Self {
+        // Off the critical path too, a working thread's part of a cost is part of where it lies.
+        let weight = row.weight().max(row.amount.working_s);
+        Self {
+            lane: table.lane(row.site.lane),
+            stack: row.site.stack.as_ref(),
+            object: row.site.object.as_ref(),
+            weight,
+        }
+    }
 }
 
 pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {

@@ -141,3 +141,11 @@ fn a_deadlock_is_reported_at_once_even_where_the_job_goes_on() {
         assert_near(deadlock.confirmed_at_s, 4.5, 0.5);
     }
 }
+
+#[test]
+fn a_main_thread_that_sleeps_on_without_its_worker_was_not_polling_it() {
+    let main = vec![Loop::new(600, [Step::wait(Wait::Sleep, "main;pause", 0.01)])];
+    let view = search(&Job::new([main, vec![Loop::new(1000, [Step::compute("warm", 0.003)])]]));
+    assert_eq!(labels(&view), ["wait/sleep in pause", "cpu in warm, harmless"]);
+    assert_near(view.findings[0].gain, 0.5, 0.05);
+}

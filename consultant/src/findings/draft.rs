@@ -1,0 +1,92 @@
+//! Puts together what is known of one explained cost.
+
+use whyslow_metrics::{CodeFocus, Metric, Wait};
+
+use super::place::{self, Spot};
+use super::{Cost, cause, deadlock, figures, gain, team};
+use crate::explain::Explanation;
+use crate::ledger::Ledger;
+use crate::phases::joined;
+use crate::profile::ratio;
+use crate::search::Search;
+use crate::summary::activity;
+use crate::table::Row;
+use crate::view::{Cause, Finding};
+
+/// A cost is harmless if a fix would save less than this part of it.
+const HARMLESS_PART: f64 = 0.15;
+
+/// A finding that is not yet ranked or worded.
+pub(super) struct Draft<'a> {
+    pub(super) finding: Finding,
+    pub(super) explanation: &'a Explanation<'a>,
+    pub(super) origin: Option<cause::Origin>,
+}
+
+pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Explanation<'a>) -> Option<Draft<'a>> {
+    let table = &ledger.table;
+    let hypothesis = &search.catalogue[explanation.hypothesis];
+    let experiment = search.experiment(explanation.hypothesis, &explanation.focus)?;
+    let cost = Cost::new(table, explanation, experiment.metric, experiment.threshold);
+    let share = cost.share.share()?;
+    let gain_of = |part: f64| ratio(gain::saving_s(ledger, &cost, part), table.duration_s()).clamp(0.0, 1.0);
+    let origin = cause::origin(ledger, &cost);
+    let is_about_team = team::is_about_team(experiment.metric);
+    let gain = if is_about_team {
+        ratio(team::saving_s(ledger, &cost, origin.as_ref())?, table.duration_s()).clamp(0.0, 1.0)
+    } else {
+        gain_of(1.0)
+    };
+    let spots: Vec<Spot> = cost.held_rows().map(|row| Spot::of(table, row)).collect();
+    let has_peer = cost.held_rows().all(|row| matches!(row.site.state.wait(), Some(Wait::Network | Wait::Pipe)));
+    let internal: f64 = cost.held_rows().map(|row| row.weight() * row.amount.internal_part()).sum();
+    let finding = Finding {
+        experiment: experiment.id,
+        hypothesis: hypothesis.name.clone(),
+        title: String::new(),
+        gain,
+        gain_if_halved: matches!(experiment.metric, Metric::UserTime | Metric::TotalTime).then(|| gain_of(0.5)),
+        harmless: gain < experiment.threshold && gain * table.duration_s() < HARMLESS_PART * share * cost.held_s,
+        share,
+        interval: cost.share.interval(),
+        threads: ratio(cost.bearers_s, cost.held_s).round().max(1.0) as u32,
+        activity: hypothesis.activity.clone(),
+        confirmed_at_s: experiment.confirmed_at_s?,
+        when: joined(ledger.spans(&cost.held)),
+        history: search
+            .grid
+            .cell(experiment.metric, &experiment.focus)
+            .map(|cell| cell.histogram.clone())
+            .unwrap_or_default(),
+        focus: if is_about_team {
+            team::region(&spots, origin.as_ref())
+        } else {
+            place::describe_with_groups(&explanation.narrowed, &spots, hypothesis, search.catalogue.groups())
+        },
+        cycle: Vec::new(),
+        slow_threads: origin
+            .iter()
+            .filter(|_| is_about_team)
+            .flat_map(|origin| &origin.lanes)
+            .filter_map(|lane| table.lane(*lane).tid)
+            .collect(),
+        spread: !is_about_team
+            && hypothesis.scope.is_none()
+            && !matches!(explanation.narrowed.code, CodeFocus::Function(_)),
+        cause: origin.as_ref().map(|origin| Cause {
+            place: origin.place.clone(),
+            activity: activity(&search.catalogue, origin.state).to_owned(),
+            inferred: origin.inferred,
+            finding: None,
+        }),
+        outside_job: has_peer && internal < 0.1 * cost.held_rows().map(Row::weight).sum::<f64>(),
+        evidence: figures::figures(table, &cost),
+        advice: String::new(),
+    };
+    Some(match ledger.deadlock.filter(|_| experiment.metric == Metric::DeadlockTime) {
+        Some(cycle) => {
+            Draft { finding: deadlock::complete(finding, cycle, ledger, explanation), explanation, origin: None }
+        }
+        None => Draft { finding, explanation, origin },
+    })
+}
