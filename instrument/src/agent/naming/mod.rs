@@ -7,12 +7,13 @@ mod places;
 mod system;
 mod teams;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam::channel::{Receiver, Sender};
 use rustc_hash::FxHashMap;
-use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, ThreadId, ThreadReport, Wait};
+use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId, ThreadReport, Wait};
 use whyslow_symbols::Namer;
 
 use places::{Place, Places, placeless};
@@ -23,6 +24,8 @@ use super::raw::{RawBatch, RawThread, SampleKind};
 use super::{Excused, clock};
 
 const MOST_STATES: usize = 1 << 14;
+const MOST_PROGRAMS: usize = 256;
+const PLACES_A_PROGRAM: usize = 16;
 
 /// Where a thread was last found.
 #[derive(Default)]
@@ -38,6 +41,8 @@ struct Whereabouts {
 struct Naming {
     namer: Namer,
     whereabouts: FxHashMap<ThreadId, Whereabouts>,
+    /// Where each program was last found running. A brief process is often never sampled itself.
+    forerunners: FxHashMap<String, VecDeque<Place>>,
     running_states: FxHashMap<Arc<Stack>, State>,
     fault_cost: FaultCost,
     teams: Teams,
@@ -113,6 +118,9 @@ impl Naming {
             State::Blocked(Wait::Unknown),
         );
         slices.extend(system::charge_calls(&mut system, raw.sleeps, &slices));
+        if period(Measurement::CpuStacks).is_some() && raw.thread.is_main() {
+            self.consult_forerunners(&raw.thread, &user, &mut whereabouts.user);
+        }
         let user = whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User);
         if kernel.is_empty() {
             slices.extend(whereabouts.yields.charge(&mut system, &user));
@@ -137,6 +145,17 @@ impl Naming {
 
     fn kernel_state(&mut self, stack: &Arc<Stack>) -> State {
         Some(self.running_state(stack)).filter(|state| state.wait().is_some()).unwrap_or(State::Kernel)
+    }
+
+    /// Lets a process that has yet to be sampled start where others of its program were found.
+    fn consult_forerunners(&mut self, thread: &Thread, found: &[Place], places: &mut Places) {
+        if self.forerunners.len() == MOST_PROGRAMS {
+            self.forerunners.clear();
+        }
+        let recent = self.forerunners.entry(thread.process_name.clone()).or_default();
+        places.presume(&*recent);
+        recent.extend(found.iter().cloned());
+        recent.drain(..recent.len().saturating_sub(PLACES_A_PROGRAM));
     }
 
     fn running_state(&mut self, stack: &Arc<Stack>) -> State {

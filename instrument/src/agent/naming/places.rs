@@ -35,6 +35,13 @@ pub(super) struct Places {
 }
 
 impl Places {
+    /// Carries these over as if the thread had been found there, unless it has had places already.
+    pub(super) fn presume<'a>(&mut self, places: impl IntoIterator<Item = &'a Place>) {
+        if self.found.is_empty() && self.carried.is_zero() {
+            self.found = places.into_iter().map(|place| (place.clone(), 1)).collect();
+        }
+    }
+
     pub(super) fn commonest(&self) -> Option<&Place> {
         self.found.iter().max_by_key(|(_, count)| count).map(|(place, _)| place)
     }
