@@ -20,6 +20,7 @@ const LONGEST_SAVING_S: f64 = 10.0;
 const DEBT_REPAID_IN_S: f64 = 2.0;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
+const WHILE_SAVING_PART: f64 = 0.25;
 
 const SEARCHING_INTERVAL_S: f64 = 0.1;
 const WATCHING_INTERVAL_S: f64 = 0.25;
@@ -154,7 +155,9 @@ impl Budget {
             }
         }
         let wishes: f64 = steadily.iter().map(|kind| self.price(*kind).per_hertz * wanted(*kind)).sum();
-        let scale = ((steady - committed) / wishes.max(1e-12)).clamp(0.0, 1.0);
+        // What is spent on precision cannot be saved up for a burst.
+        let part = if steadily.len() < demands.len() { WHILE_SAVING_PART } else { 1.0 };
+        let scale = (part * (steady - committed) / wishes.max(1e-12)).clamp(0.0, 1.0);
         rates.extend(steadily.into_iter().map(|kind| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
         rates
     }

@@ -9,6 +9,8 @@ use crate::view::Efficiency;
 const WORKER_PART: f64 = 0.05;
 /// The figures compare threads that run side by side, so those that last must do this much of the work.
 const LASTING_WORK: f64 = 0.8;
+/// They say nothing of a job whose busiest thread computes for less of the time than this.
+const LEAST_COMPUTING: f64 = 0.2;
 
 /// Time spent computing, and not spinning, as a number of processors.
 pub(crate) fn processors_used(ledger: &Ledger) -> f64 {
@@ -22,7 +24,7 @@ pub(crate) fn efficiency(ledger: &Ledger) -> Option<Efficiency> {
     let lives_s = ranked(table.times().map(|row| (row.site.lane, row.amount.time_s)));
     let useful_s =
         ranked(table.times().filter(|row| row.site.state.is_useful()).map(|row| (row.site.lane, row.amount.time_s)));
-    let (_, busiest_s) = *useful_s.first()?;
+    let (_, busiest_s) = *useful_s.first().filter(|(_, time_s)| *time_s >= LEAST_COMPUTING * table.duration_s())?;
     let is_worker = |&&(lane, time_s): &&(_, f64)| {
         let lasts = lives_s.iter().any(|(other, life_s)| *other == lane && *life_s >= table.duration_s() / 4.0);
         let is_in_team = || {

@@ -268,7 +268,7 @@ impl<'a> Division<'a, '_> {
     fn shares_by_stretch(&self, rows: &[Row]) -> Vec<f64> {
         let mut shares = vec![0.0; self.table.profiles.len()];
         for row in rows {
-            shares[row.stretch] += ratio(row.weight(), self.table.profiles[row.stretch].duration_s);
+            shares[row.stretch] += ratio(row.weight(), self.table.span_s(row.stretch, self.hypothesis.metric));
         }
         shares
     }

@@ -37,6 +37,7 @@ pub(crate) struct Member {
     active_s: f64,
     recent_life_s: f64,
     recent_active_s: f64,
+    recent_queued_s: f64,
     last_woken_s: f64,
     last_reported_s: f64,
 }
@@ -45,6 +46,11 @@ impl Member {
     /// The part of its recent time in which it ran, wanted to, or used the disk.
     pub(crate) fn activity(&self) -> f64 {
         ratio(self.recent_active_s, self.recent_life_s)
+    }
+
+    /// Its activity without the waiting for a processor, which on a crowded machine makes a poller look busy.
+    pub(crate) fn exertion(&self) -> f64 {
+        ratio(self.recent_active_s - self.recent_queued_s, self.recent_life_s)
     }
 
     pub(crate) fn is_working(&self) -> bool {
@@ -58,6 +64,7 @@ impl Member {
         self.age_s += life_s;
         self.recent_life_s = self.recent_life_s * kept + life_s;
         self.recent_active_s = self.recent_active_s * kept + active_s;
+        self.recent_queued_s = self.recent_queued_s * kept + time_s(report, State::is_queued);
         self.active_s += active_s;
         self.is_in_team |= report.slices.iter().any(|slice| slice.state.waits_for_team());
         self.last_reported_s = now_s;
@@ -209,6 +216,7 @@ fn newcomer(thread: &Arc<Thread>) -> Member {
         active_s: 0.0,
         recent_life_s: 0.0,
         recent_active_s: 0.0,
+        recent_queued_s: 0.0,
         last_woken_s: f64::NEG_INFINITY,
         last_reported_s: 0.0,
     }

@@ -6,11 +6,13 @@ use whyslow_metrics::{CodeFocus, Focus, Lane, LaneId, MachineFocus, Measurement,
 
 use crate::evidence::Evidence;
 use crate::profile::{Amount, Profile, Site, ratio};
+use crate::sketch::Value;
 
 /// Unexamined time is taken to be like a lane's examined time only if that is this much of it, or has this many
 /// samples.
 const LEAST_EXAMINED_PART: f64 = 0.25;
 const LEAST_EXAMINED_SAMPLES: f64 = 30.0;
+const LEAST_UNQUEUED_PART: f64 = 0.02;
 /// Total time is judged without the stacks of computing, or of waiting, only if that is at most this much of it.
 const LARGEST_UNSEEN_PART: f64 = 0.1;
 
@@ -86,21 +88,27 @@ pub(crate) struct Table<'a> {
     /// For each profile, each lane's working time.
     working_s: Vec<BTreeMap<LaneId, f64>>,
     working_lanes: usize,
+    /// For each profile, the time spent waiting for a processor.
+    queued: Vec<Amount>,
 }
 
 impl<'a> Table<'a> {
     pub(crate) fn new(profiles: Vec<&'a Profile>, lanes: &'a [Lane]) -> Self {
         let mut rows = Vec::new();
         let mut working_s = vec![BTreeMap::new(); profiles.len()];
+        let mut queued = vec![Amount::default(); profiles.len()];
         for (stretch, profile) in profiles.iter().enumerate() {
             rows.extend(fill_gaps(stretch, profile));
             for (site, amount) in profile.rows.iter().filter(|(site, _)| !site.stalled) {
                 *working_s[stretch].entry(site.lane).or_default() += amount.working_s;
+                if site.state.is_queued() {
+                    queued[stretch].add(*amount);
+                }
             }
         }
         let working = |lanes: &BTreeMap<LaneId, f64>| lanes.values().filter(|time_s| **time_s > 0.0).count();
         let working_lanes = working_s.iter().map(working).max().unwrap_or(0);
-        Self { profiles, lanes, rows, working_s, working_lanes }
+        Self { profiles, lanes, rows, working_s, working_lanes, queued }
     }
 
     /// The most in any one profile.
@@ -136,16 +144,28 @@ impl<'a> Table<'a> {
             sums[row.stretch].1 += row.amount.burden_s(row.site.state);
         }
         let shares = |(stretch, (critical_s, burden_s)): (usize, (f64, f64))| {
-            let profile = self.profiles[stretch];
-            let looks = self.looks(stretch, metric, focus);
+            let looks_per_s = ratio(self.looks(stretch, metric, focus), self.profiles[stretch].duration_s);
+            let span_s = self.span_s(stretch, metric);
+            let mut working_s = self.working_s(stretch, &focus.machine);
+            if metric.is_processor_time() {
+                working_s *= 1.0 - ratio(self.queued[stretch].working_s, self.working_s(stretch, &MachineFocus::All));
+            }
             // A thread that works for a moment must not make that moment's cost look like a bottleneck.
-            let working_s = self.working_s(stretch, &focus.machine).max(profile.duration_s);
+            let working_s = working_s.max(span_s);
             Shares {
-                critical: Evidence::new(ratio(critical_s, profile.duration_s), looks),
-                load: Evidence::new(ratio(burden_s, working_s), looks * ratio(working_s, profile.duration_s)),
+                critical: Evidence::new(ratio(critical_s, span_s), looks_per_s * span_s),
+                load: Evidence::new(ratio(burden_s, working_s), looks_per_s * working_s),
             }
         };
         sums.into_iter().enumerate().map(shares).collect()
+    }
+
+    /// The elapsed time that a cost is held against. Waiting for a processor grows with the computing that waits, so
+    /// it must not make that computing look small.
+    pub(crate) fn span_s(&self, stretch: usize, metric: Metric) -> f64 {
+        let duration_s = self.profiles[stretch].duration_s;
+        let queued_s = if metric.is_processor_time() { self.queued[stretch].critical_s } else { 0.0 };
+        (duration_s - queued_s).max(LEAST_UNQUEUED_PART * duration_s)
     }
 
     /// How many looks a value rests on. Total time is known as well as the less sampled of computing and waiting,

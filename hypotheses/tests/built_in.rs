@@ -14,7 +14,7 @@ fn every_parent_comes_before_its_children() {
 
 #[test]
 fn every_finding_gets_a_title_and_advice_from_its_place_alone() {
-    let facts = facts(&[(Fact::Place, "the job"), (Fact::Region, "the job")]);
+    let facts = facts(&[(Fact::Place, "the job")]);
     for (_, hypothesis) in Catalogue::built_in().iter().filter(|(_, hypothesis)| !hypothesis.refine.is_empty()) {
         assert!(hypothesis.title(&facts).contains("the job"), "{}", hypothesis.name);
         assert!(hypothesis.advice(&facts).contains("the job"), "{}", hypothesis.name);

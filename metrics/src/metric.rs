@@ -149,6 +149,10 @@ impl Metric {
         }
     }
 
+    pub fn is_processor_time(self) -> bool {
+        matches!(self, Self::UserTime | Self::AllocatorTime | Self::StallTime | Self::SystemTime | Self::PagingTime)
+    }
+
     pub fn includes(self, state: State) -> bool {
         let wait = state.wait();
         match self {

@@ -8,8 +8,10 @@ use whyslow_metrics::{Awaited, Doing, Function, Moment, ProcessId, Sighting, Wai
 use super::{Instant, Role};
 use crate::roster::{Member, Roster, WORKING_ACTIVITY};
 
-/// A thread less active than this, beside much busier ones, only watches over them.
+/// A child whose whole family is less active than this, beside busier ones, is not the one waited for.
 const IDLE_ACTIVITY: f64 = 0.02;
+/// A thread that hardly works, beside others that do this many times as much, only watches over them.
+const IDLER_RATIO: f64 = 20.0;
 const LONGEST_CHAIN: usize = 64;
 
 pub(crate) struct Node<'a> {
@@ -56,7 +58,7 @@ impl<'a> Node<'a> {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
             None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
-            Some(_) => !self.member.is_working(),
+            Some(_) => self.member.exertion() < WORKING_ACTIVITY,
         }
     }
 
@@ -195,10 +197,11 @@ impl<'a> WaitGraph<'a> {
     /// Where a thread idles while others of its family work, as a server's main thread does, they are the job.
     fn workers_of_idler(&self, idler: &Node, chain: &[usize]) -> Vec<usize> {
         let activity = idler.member.activity();
-        if activity >= IDLE_ACTIVITY || !idler.member.thread.is_main() {
+        if idler.member.exertion() >= WORKING_ACTIVITY || !idler.member.thread.is_main() {
             return Vec::new();
         }
-        if self.family_activity(idler.process()) < WORKING_ACTIVITY + activity {
+        let least = WORKING_ACTIVITY.max(IDLER_RATIO * idler.member.exertion());
+        if self.family_activity(idler.process()) - activity < least {
             return Vec::new();
         }
         let is_worker = |node: &Node| node.member.is_working() || node.is_active();

@@ -1,6 +1,6 @@
 //! Puts together what is known of one explained cost.
 
-use whyslow_metrics::{CodeFocus, Metric, Wait};
+use whyslow_metrics::{Axis, CodeFocus, Focus, Metric, Wait};
 
 use super::place::{self, Spot};
 use super::{Cost, cause, deadlock, figures, gain, team};
@@ -9,12 +9,14 @@ use crate::ledger::Ledger;
 use crate::phases::joined;
 use crate::profile::ratio;
 use crate::search::Search;
+use crate::sketch::dominant;
 use crate::summary::activity;
 use crate::table::Row;
 use crate::view::{Cause, Finding};
 
 /// A cost is harmless if a fix would save less than this part of it.
 const HARMLESS_PART: f64 = 0.15;
+const OUTSTANDING_PART: f64 = 0.25;
 
 /// A finding that is not yet ranked or worded.
 pub(super) struct Draft<'a> {
@@ -40,6 +42,16 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     let spots: Vec<Spot> = cost.held_rows().map(|row| Spot::of(table, row)).collect();
     let has_peer = cost.held_rows().all(|row| matches!(row.site.state.wait(), Some(Wait::Network | Wait::Pipe)));
     let internal: f64 = cost.held_rows().map(|row| row.weight() * row.amount.internal_part()).sum();
+    let (narrowed, groups) = (&explanation.narrowed, search.catalogue.groups());
+    let is_broad = hypothesis.scope.is_none() && !matches!(narrowed.code, CodeFocus::Function(_));
+    let (focus, spread) = if is_about_team {
+        (team::region(&spots, origin.as_ref()), false)
+    } else if is_broad && hypothesis.refine.contains(&Axis::Code) && !is_thin(&spots, share, experiment.threshold) {
+        (place::describe(&Focus { code: CodeFocus::All, ..narrowed.clone() }, &spots), false)
+    } else {
+        (place::describe_with_groups(narrowed, &spots, hypothesis, groups), is_broad)
+    };
+    let slow_lanes = origin.iter().filter(|_| is_about_team).flat_map(|origin| &origin.lanes);
     let finding = Finding {
         experiment: experiment.id,
         hypothesis: hypothesis.name.clone(),
@@ -58,21 +70,10 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
             .cell(experiment.metric, &experiment.focus)
             .map(|cell| cell.histogram.clone())
             .unwrap_or_default(),
-        focus: if is_about_team {
-            team::region(&spots, origin.as_ref())
-        } else {
-            place::describe_with_groups(&explanation.narrowed, &spots, hypothesis, search.catalogue.groups())
-        },
+        focus,
+        spread,
         cycle: Vec::new(),
-        slow_threads: origin
-            .iter()
-            .filter(|_| is_about_team)
-            .flat_map(|origin| &origin.lanes)
-            .filter_map(|lane| table.lane(*lane).tid)
-            .collect(),
-        spread: !is_about_team
-            && hypothesis.scope.is_none()
-            && !matches!(explanation.narrowed.code, CodeFocus::Function(_)),
+        slow_threads: slow_lanes.filter_map(|lane| table.lane(*lane).tid).collect(),
         cause: origin.as_ref().map(|origin| Cause {
             place: origin.place.clone(),
             activity: activity(&search.catalogue, origin.state).to_owned(),
@@ -89,4 +90,12 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
         }
         None => Draft { finding, explanation, origin },
     })
+}
+
+/// Whether the samples show that no function stands out, and were not merely too few to confirm one.
+fn is_thin(spots: &[Spot], share: f64, threshold: f64) -> bool {
+    let total: f64 = spots.iter().map(|spot| spot.weight).sum();
+    let unsampled: f64 = spots.iter().filter(|spot| spot.stack.is_none()).map(|spot| spot.weight).sum();
+    let functions = spots.iter().map(|spot| (spot.stack.and_then(|stack| stack.own_function()), spot.weight));
+    unsampled < total / 2.0 && dominant(functions, OUTSTANDING_PART.max(threshold / share)).is_none()
 }

@@ -55,7 +55,7 @@ struct LaneTime {
     polling_s: f64,
     /// Waiting for the job's other threads.
     held_up_s: f64,
-    /// Waiting for a processor that the job's other threads had.
+
     queued_s: f64,
     /// What the fix removes, but for waits on other threads: those are no part of the lane's own chain.
     removed_s: f64,
@@ -114,8 +114,8 @@ impl<'a> Fix<'a> {
             lane.at_barrier_s += if site.state.wait() == Some(Wait::Barrier) { amount.working_s } else { 0.0 };
             lane.foremost_s += amount.foremost_s + amount.relayed_s;
             if site.state.is_queued() {
-                lane.queued_s += amount.internal_s;
-                fix.critical_queued_s += amount.critical_s * amount.internal_part();
+                lane.queued_s += amount.time_s;
+                fix.critical_queued_s += amount.critical_s;
             } else {
                 lane.held_up_s += amount.internal_s;
             }
@@ -130,7 +130,7 @@ impl<'a> Fix<'a> {
     }
 
     fn saving_s(&self) -> f64 {
-        // Less work also means less waiting for a processor behind that work.
+        // Less work also means less waiting for a processor.
         let direct_s = self.critical_s + self.critical_queued_s * ratio(self.removed_work_s, self.work_s);
         let capacity_cap_s = self.duration_s - (self.work_s - self.removed_work_s) / self.processors;
         if self.instants.len() < FEWEST_INSTANTS {

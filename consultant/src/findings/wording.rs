@@ -9,12 +9,12 @@ use crate::view::{Finding, Place};
 pub(super) fn facts(finding: &Finding) -> Facts {
     let place = &finding.focus;
     let function = place.function.clone().filter(|_| !finding.spread);
-    let region = function.is_none().then(|| region(place));
+
     let figure = |name: &str, words: fn(f64) -> String| finding.evidence.get(name).copied().map(words);
     let values = [
-        (Fact::Place, function.clone().or_else(|| region.clone())),
+        (Fact::Place, Some(function.clone().unwrap_or_else(|| region(place)))),
         (Fact::Function, function),
-        (Fact::Region, region),
+        (Fact::Region, finding.spread.then(|| region(place))),
         (Fact::Line, place.file.as_deref().zip(place.line).map(|(file, line)| format!("{}:{line}", base_name(file)))),
         (Fact::Group, place.group.clone()),
         (Fact::Call, place.call.clone()),
@@ -29,15 +29,10 @@ pub(super) fn facts(finding: &Finding) -> Facts {
         (Fact::WaitsPerS, figure("waits_per_s", count)),
         (Fact::MeanWait, figure("mean_wait_s", duration)),
         (Fact::CallsPerS, figure("calls_per_s", count)),
-        (Fact::BytesPerCall, figure("bytes_per_call", |bytes| format!("{} bytes", count(bytes)))),
+        (Fact::BytesPerCall, figure("bytes_per_call", |bytes| counted(bytes, "byte"))),
         (Fact::FaultsPerS, figure("faults_per_s", count)),
         (Fact::RunnableThreads, figure("runnable_threads", count)),
-        (
-            Fact::Processors,
-            figure("processors", |number| {
-                format!("{} processor{}", count(number), if number < 1.5 { "" } else { "s" })
-            }),
-        ),
+        (Fact::Processors, figure("processors", |number| counted(number, "processor"))),
     ];
     let values: BTreeMap<Fact, String> = values.into_iter().filter_map(|(fact, value)| Some((fact, value?))).collect();
     Facts { values, harmless: finding.harmless }
@@ -69,6 +64,10 @@ fn count(number: f64) -> String {
         9500.0.. => format!("{:.0},000", (number / 1e3).min(999.0)),
         _ => format!("{number:.0}"),
     }
+}
+
+fn counted(number: f64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number.round() == 1.0 { "" } else { "s" })
 }
 
 fn duration(seconds: f64) -> String {

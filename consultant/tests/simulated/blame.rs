@@ -51,11 +51,11 @@ fn one_slow_thread_among_many_is_found() {
 
 #[test]
 fn threads_that_only_crowd_each_other_are_harmless() {
-    let workers = (0..16).map(|_| vec![Loop::new(600, [Step::compute("worker;trace", 0.001)])]);
+    let workers = (0..50).map(|_| vec![Loop::new(200, [Step::compute("worker;trace", 0.001)])]);
     let view = search(&Job { processors: 2, ..joining(workers.collect()) });
     assert_eq!(labels(&view), ["cpu in trace", "wait/processor across the job, harmless"]);
     assert_near(view.findings[0].gain, 1.0, 0.03);
-    assert_near(view.findings[1].share, 0.875, 0.02);
+    assert_near(view.findings[1].share, 0.96, 0.02);
 }
 
 #[test]

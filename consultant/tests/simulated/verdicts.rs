@@ -155,3 +155,12 @@ fn the_graph_and_the_log_show_how_a_finding_was_reached() {
     assert_eq!(status(&view, "wait/disk"), None, "a rejected hypothesis is not refined");
     assert_eq!(view, search(&job), "the same inputs give the same search");
 }
+
+#[test]
+fn computing_that_no_sample_reached_is_not_called_thin() {
+    let mut host = Host::new(&looping(1000, [Step::compute("main;hot", 0.005)]));
+    host.loss = 1.0;
+    let view = search_on(host);
+    assert_eq!(view.findings[0].title, "Computing somewhere in simulated");
+    assert!(!view.findings[0].spread && view.limits[0].contains("no sample reached"), "{:?}", view.limits);
+}
