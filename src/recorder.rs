@@ -13,7 +13,7 @@ const FIRST_SAVE: Duration = Duration::from_millis(500);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 /// The gap after a save as a multiple of what that save took: as a rule, and when there is a new finding to keep.
 const ROUTINE_GAP: u32 = 1000;
-const URGENT_GAP: u32 = 50;
+const URGENT_GAP: u32 = 300;
 const LONGEST_NAME: usize = 40;
 
 pub(crate) struct Recorder {

@@ -11,17 +11,18 @@ use crate::roster::time_s;
 use crate::view::{Event, Overhead};
 
 /// The part of the budget that is treated as income. The rest covers wrong predictions and the final report.
-const SPENDABLE: f64 = 0.85;
+const SPENDABLE: f64 = 0.92;
 /// What steady measuring may use of the budget: while experiments are urgent, and once they are not.
-const SEARCHING_PART: f64 = 0.75;
+const SEARCHING_PART: f64 = 0.85;
 const WATCHING_PART: f64 = 0.25;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
-const DEBT_REPAID_IN_S: f64 = 2.0;
+const DEBT_REPAID_IN_S: f64 = 2.5;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
 const WHILE_SAVING_PART: f64 = 0.25;
 
+const USUAL_BATCH_COST_S: f64 = 300e-6;
 const SEARCHING_INTERVAL_S: f64 = 0.1;
 const WATCHING_INTERVAL_S: f64 = 0.25;
 const LONGEST_INTERVAL_S: f64 = 1.0;
@@ -30,7 +31,10 @@ const LONGEST_INTERVAL_S: f64 = 1.0;
 pub(crate) struct Demand {
     /// The largest share that it may explain.
     pub(crate) expected_gain: f64,
+    /// A verdict is waiting for it.
     pub(crate) urgent: bool,
+    /// It is worth the full rate, though no verdict is waiting.
+    pub(crate) eager: bool,
 }
 
 /// The least rate that is of any use, the rate for watching, and the rate for searching.
@@ -85,7 +89,9 @@ impl Budget {
         // The first batch bears the start-up, which says nothing about the next.
         if self.elapsed_s > 0.0 {
             let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
-            self.batch_cost_s += (cost_s - predicted * length_s - self.batch_cost_s) * 0.15;
+            // A one-off cost becomes debt, and must not also be expected of every batch to come.
+            let unexplained_s = (cost_s - predicted * length_s).min(2.0 * self.batch_cost_s.max(USUAL_BATCH_COST_S));
+            self.batch_cost_s += (unexplained_s - self.batch_cost_s) * 0.2;
         }
         self.processors += (ratio(used_s, length_s).max(1.0) - self.processors) * 0.5;
         let allowed_s = self.limit * self.elapsed_s.max(self.used_s);
@@ -98,9 +104,9 @@ impl Budget {
 
     /// Returns whether the request changed.
     pub(crate) fn plan(&mut self, demands: &BTreeMap<Measurement, Demand>, log: &mut Log) -> bool {
-        let searching = demands.values().any(|demand| demand.urgent);
+        let searching = demands.values().any(|demand| demand.urgent || demand.eager);
         let allowance = self.limit * self.processors;
-        let interval_s = self.interval_s(searching, allowance);
+        let interval_s = self.interval_s(demands.values().any(|demand| demand.urgent), allowance);
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
         let income = SEARCHING_PART * allowance - unavoidable + self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
         let steady = if searching { income } else { income.min(WATCHING_PART * allowance) };
@@ -114,8 +120,8 @@ impl Budget {
     }
 
     /// Longer batches make reading the counters cheaper.
-    fn interval_s(&self, searching: bool, allowance: f64) -> f64 {
-        let shortest_s = if searching { SEARCHING_INTERVAL_S } else { WATCHING_INTERVAL_S };
+    fn interval_s(&self, urgent: bool, allowance: f64) -> f64 {
+        let shortest_s = if urgent { SEARCHING_INTERVAL_S } else { WATCHING_INTERVAL_S };
         let affordable_s = self.batch_cost_s / (0.3 * allowance);
         let steps = [SEARCHING_INTERVAL_S, WATCHING_INTERVAL_S, 0.5];
         steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
@@ -131,7 +137,7 @@ impl Budget {
         let least_cost = |measurement: Measurement| self.price(measurement).at(useful_rates(measurement).0);
         let wanted = |measurement: Measurement| {
             let (_, watching, searching) = useful_rates(measurement);
-            if demands[&measurement].urgent { searching } else { watching }
+            if demands[&measurement].urgent || demands[&measurement].eager { searching } else { watching }
         };
         let worth = |measurement: &Measurement| {
             (demands[measurement].expected_gain + 0.01) / least_cost(*measurement).max(1e-9)
@@ -156,7 +162,11 @@ impl Budget {
         }
         let wishes: f64 = steadily.iter().map(|kind| self.price(*kind).per_hertz * wanted(*kind)).sum();
         // What is spent on precision cannot be saved up for a burst.
-        let part = if steadily.len() < demands.len() { WHILE_SAVING_PART } else { 1.0 };
+        let top_gain = |is_steady: bool| {
+            let chosen = demands.iter().filter(|(kind, _)| steadily.contains(kind) == is_steady);
+            chosen.map(|(_, demand)| demand.expected_gain).fold(0.0, f64::max)
+        };
+        let part = if top_gain(false) > top_gain(true) / 4.0 { WHILE_SAVING_PART } else { 1.0 };
         let scale = (part * (steady - committed) / wishes.max(1e-12)).clamp(0.0, 1.0);
         rates.extend(steadily.into_iter().map(|kind| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
         rates
@@ -183,6 +193,7 @@ impl Budget {
                 (_, Some(_), Some(Demand { urgent: true, .. })) => {
                     "as fast as the budget allows, to decide experiments"
                 }
+                (_, Some(_), Some(Demand { eager: true, .. })) => "as fast as the budget allows, for precision",
                 (_, Some(_), _) => "slowly, to watch for changes",
             };
             let predicted_cost = new.map_or(0.0, |rate| self.price(measurement).at(rate));

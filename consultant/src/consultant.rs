@@ -176,6 +176,10 @@ impl Consultant {
         if let Some(shifted_at_s) = self.phases.detect_shift(self.search.threshold, shortest_s, &mut self.random) {
             self.search.start_phase(self.phases.current_id, shifted_at_s);
             self.looks.clear();
+            // What was confirmed just before the shift was noticed becomes a finding only now that it has a phase.
+            if self.search.experiments().any(|experiment| experiment.confirmed_at_s >= Some(shifted_at_s)) {
+                self.announce_at_s = Some(now_s);
+            }
             (self.refinements, self.refine_at_s) = (0, now_s);
         }
     }
@@ -212,9 +216,9 @@ impl Consultant {
     fn plan(&mut self) {
         let mut demands = self.search.demands();
         let phase_s = self.phases.current_span().map_or(0.0, |[start, end]| end - start);
-        for (measurement, Demand { urgent, .. }) in &mut demands {
+        for (measurement, Demand { eager, .. }) in &mut demands {
             let looks = self.looks.get(measurement).copied().unwrap_or(0.0);
-            *urgent |=
+            *eager =
                 *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
         }
         self.cues.add_to(&mut demands, self.search.threshold);
@@ -255,7 +259,7 @@ impl Consultant {
         let own = [
             self.search.groups.limit(),
             (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
-            self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name.".to_owned()),
+            self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name, and gains may be too high.".to_owned()),
             self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
         ];
         let reported = self.limits.iter().map(|limit| limit.sentence.clone());

@@ -41,7 +41,7 @@ impl Cues {
 
     pub(crate) fn add_to(&self, demands: &mut BTreeMap<Measurement, Demand>, threshold: f64) {
         if self.transient.max(self.spinning) > threshold {
-            demands.entry(Measurement::CpuStacks).or_default().urgent = true;
+            demands.entry(Measurement::CpuStacks).or_default().eager = true;
         }
         if self.worker_halted {
             demands.entry(Measurement::WaitStacks).or_default();

@@ -22,8 +22,12 @@ pub(crate) fn processors_used(ledger: &Ledger) -> f64 {
 pub(crate) fn efficiency(ledger: &Ledger) -> Option<Efficiency> {
     let table = &ledger.table;
     let lives_s = ranked(table.times().map(|row| (row.site.lane, row.amount.time_s)));
-    let useful_s =
-        ranked(table.times().filter(|row| row.site.state.is_useful()).map(|row| (row.site.lane, row.amount.time_s)));
+    let useful_s = ranked(
+        table
+            .times()
+            .filter(|row| row.site.state.is_useful() && row.site.state.wait().is_none())
+            .map(|row| (row.site.lane, row.amount.time_s)),
+    );
     let (_, busiest_s) = *useful_s.first().filter(|(_, time_s)| *time_s >= LEAST_COMPUTING * table.duration_s())?;
     let is_worker = |&&(lane, time_s): &&(_, f64)| {
         let lasts = lives_s.iter().any(|(other, life_s)| *other == lane && *life_s >= table.duration_s() / 4.0);
@@ -37,11 +41,11 @@ pub(crate) fn efficiency(ledger: &Ledger) -> Option<Efficiency> {
     let workers_s: Vec<f64> = useful_s.iter().filter(is_worker).map(|(_, time_s)| *time_s).collect();
     let total_s: f64 = workers_s.iter().sum();
     let mean_s = ratio(total_s, workers_s.len() as f64);
-    (workers_s.len() > 1 && total_s >= LASTING_WORK * processors_used(ledger) * table.duration_s()).then(|| {
-        Efficiency {
+    (workers_s.len() > 1 && total_s >= LASTING_WORK * useful_s.iter().map(|(_, time_s)| time_s).sum::<f64>()).then(
+        || Efficiency {
             threads: workers_s.len() as u32,
             load_balance: ratio(mean_s, workers_s[0]),
             parallel: ratio(mean_s, table.duration_s()),
-        }
-    })
+        },
+    )
 }

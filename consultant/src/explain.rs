@@ -107,6 +107,10 @@ impl<'a> Division<'a, '_> {
         if self.admits_broad(&Focus::default(), &self.rest.clone()) {
             self.claim(Focus::default());
         }
+        // Beside other findings, a thread that samples happened to miss is probably more of the same.
+        if self.explanations.iter().any(|found| found.hypothesis == self.id) {
+            self.rest.retain(|row| row.site.is_examined());
+        }
         if axes.contains(&Axis::Machine) {
             self.claim_each(Self::thread_of, true);
         }

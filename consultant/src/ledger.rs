@@ -3,7 +3,7 @@
 use whyslow_metrics::Focus;
 use whyslow_metrics::Metric;
 
-use crate::blame::{Causes, Chains, Cycle, Instant};
+use crate::blame::{Causes, Chains, Cycle, Snapshot};
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::profile::Profile;
@@ -48,10 +48,15 @@ impl<'a> Ledger<'a> {
         self.phases.iter().zip(chosen).filter(|(_, chosen)| **chosen).flat_map(|(phase, _)| phase.spans.iter().copied())
     }
 
-    pub(crate) fn instants_in(&self, chosen: &[bool]) -> Vec<&'a Instant> {
+    pub(crate) fn snapshots(&self) -> &'a [Snapshot] {
+        self.chains.snapshots()
+    }
+
+    pub(crate) fn snapshots_in(&self, chosen: &[bool]) -> Vec<&'a Snapshot> {
         let spans = crate::phases::joined(self.spans(chosen));
-        let is_inside = |instant: &&Instant| spans.iter().any(|[start, end]| (*start..=*end).contains(&instant.at_s));
-        self.chains.instants().iter().filter(is_inside).collect()
+        let is_inside =
+            |snapshot: &&Snapshot| spans.iter().any(|[start, end]| (*start..=*end).contains(&snapshot.at_s));
+        self.chains.snapshots().iter().filter(is_inside).collect()
     }
 
     pub(crate) fn profile_rows(&self) -> Vec<ProfileRow> {

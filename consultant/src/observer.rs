@@ -50,7 +50,7 @@ impl Observer {
         for moment in moments {
             let graph = WaitGraph::new(moment, &self.roster);
             let roles = graph.roles();
-            self.chains.record(graph.instant(&roles, moment.at.as_secs_f64(), weight_s), random);
+            self.chains.record(graph.snapshot(&roles, moment.at.as_secs_f64(), weight_s), random);
             self.causes.record(&graph, &roles, weight_s, random);
             for (node, role) in graph.nodes.iter().zip(roles) {
                 let (wait, function) = (node.wait(), node.function());

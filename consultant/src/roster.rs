@@ -22,6 +22,7 @@ pub(crate) const WORKING_ACTIVITY: f64 = 0.05;
 const TEAM_ACTIVITY: f64 = 0.005;
 /// How far back a thread's activity is remembered.
 const MEMORY_S: f64 = 1.0;
+const SHORT_MEMORY_S: f64 = 0.25;
 /// Threads that end closer together than this were ended by the same exit.
 const SAME_EXIT_S: f64 = 0.001;
 
@@ -37,7 +38,8 @@ pub(crate) struct Member {
     active_s: f64,
     recent_life_s: f64,
     recent_active_s: f64,
-    recent_queued_s: f64,
+    /// Its activity over a shorter past, and without the waiting for a processor that makes a poller look busy.
+    pub(crate) exertion: f64,
     last_woken_s: f64,
     last_reported_s: f64,
 }
@@ -46,11 +48,6 @@ impl Member {
     /// The part of its recent time in which it ran, wanted to, or used the disk.
     pub(crate) fn activity(&self) -> f64 {
         ratio(self.recent_active_s, self.recent_life_s)
-    }
-
-    /// Its activity without the waiting for a processor, which on a crowded machine makes a poller look busy.
-    pub(crate) fn exertion(&self) -> f64 {
-        ratio(self.recent_active_s - self.recent_queued_s, self.recent_life_s)
     }
 
     pub(crate) fn is_working(&self) -> bool {
@@ -64,7 +61,9 @@ impl Member {
         self.age_s += life_s;
         self.recent_life_s = self.recent_life_s * kept + life_s;
         self.recent_active_s = self.recent_active_s * kept + active_s;
-        self.recent_queued_s = self.recent_queued_s * kept + time_s(report, State::is_queued);
+        let exertion = ratio(active_s - time_s(report, State::is_queued), life_s);
+        let step = ratio(life_s, self.age_s).max(1.0 - (-life_s / SHORT_MEMORY_S).exp());
+        self.exertion += (exertion - self.exertion) * step;
         self.active_s += active_s;
         self.is_in_team |= report.slices.iter().any(|slice| slice.state.waits_for_team());
         self.last_reported_s = now_s;
@@ -216,7 +215,7 @@ fn newcomer(thread: &Arc<Thread>) -> Member {
         active_s: 0.0,
         recent_life_s: 0.0,
         recent_active_s: 0.0,
-        recent_queued_s: 0.0,
+        exertion: 0.0,
         last_woken_s: f64::NEG_INFINITY,
         last_reported_s: 0.0,
     }

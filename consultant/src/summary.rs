@@ -12,6 +12,9 @@ use crate::sketch::ranked;
 use crate::table::{Row, Shares, source};
 use crate::view::{Finding, NotTested, Part, Status};
 
+/// A cost that looked small this many times is not worth a mention, though it is not yet ruled out.
+const TELLING_LOOKS: f64 = 15.0;
+
 /// What a thread in `state` is doing, in the words of the most specific hypothesis that covers it.
 pub(crate) fn activity(catalogue: &Catalogue, state: State) -> &str {
     let covering =
@@ -43,7 +46,10 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
     };
     let never_decided = |id: HypothesisId| {
         let experiment = search.experiment(id, &catalogue[id].root());
-        experiment.is_some_and(|experiment| experiment.confirmed_at_s.is_none() && !experiment.was_rejected)
+        let shares = Shares::total(&ledger.shares(catalogue[id].metric));
+        let looks_small = shares.critical.looks() >= TELLING_LOOKS && shares.value() < search.threshold / 2.0;
+        !looks_small
+            && experiment.is_some_and(|experiment| experiment.confirmed_at_s.is_none() && !experiment.was_rejected)
     };
     let is_cleared = |id: HypothesisId| {
         let hypothesis = &catalogue[id];

@@ -124,6 +124,13 @@ impl<'a> Table<'a> {
         self.profiles.iter().map(|profile| profile.duration_s).sum()
     }
 
+    /// The duration of the `chosen` profiles, and the mean number of processors that the job could use in them.
+    pub(crate) fn extent(&self, chosen: &[bool]) -> (f64, f64) {
+        let profiles = || self.profiles.iter().zip(chosen).filter(|(_, chosen)| **chosen).map(|(profile, _)| profile);
+        let duration_s = profiles().map(|profile| profile.duration_s).sum();
+        (duration_s, ratio(profiles().map(|profile| profile.capacity_s).sum(), duration_s).max(1.0))
+    }
+
     /// Every row that is real thread time.
     pub(crate) fn times(&self) -> impl Iterator<Item = &Row<'a>> {
         self.rows.iter().filter(|row| !row.site.stalled)
@@ -154,7 +161,10 @@ impl<'a> Table<'a> {
             let working_s = working_s.max(span_s);
             Shares {
                 critical: Evidence::new(ratio(critical_s, span_s), looks_per_s * span_s),
-                load: Evidence::new(ratio(burden_s, working_s), looks_per_s * working_s),
+                load: Evidence::new(
+                    ratio(burden_s, working_s),
+                    looks_per_s * if metric.is_about_team() { span_s } else { working_s },
+                ),
             }
         };
         sums.into_iter().enumerate().map(shares).collect()

@@ -101,7 +101,7 @@ pub struct Finding {
     pub interval: [f64; 2],
     /// How many threads bear the cost at a time.
     pub threads: u32,
-    /// What those threads do, to follow "spends 40% of its time": "computing here", "waiting for this lock".
+    /// What those threads do, to follow "spends 40% of its time": "computing", "waiting for locks".
     pub activity: String,
     pub confirmed_at_s: f64,
     pub when: Vec<Span>,

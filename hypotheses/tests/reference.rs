@@ -9,7 +9,10 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/hypotheses.md")
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p whyslow-hypotheses --test reference";
 
 fn row(hypothesis: &Hypothesis) -> String {
-    let facts = Facts { values: [(Fact::Place, "*this code*".to_owned())].into(), harmless: false };
+    let facts = Facts {
+        values: [Fact::Place, Fact::Region].map(|fact| (fact, "*this code*".to_owned())).into(),
+        harmless: false,
+    };
     let metric = toml::Value::try_from(hypothesis.metric).unwrap();
     let threshold = hypothesis.threshold.map(|share| format!(", above {:.0}%", 100.0 * share)).unwrap_or_default();
     let cells = [

@@ -1,6 +1,5 @@
 //! A focus: one node from each resource hierarchy.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -86,27 +85,5 @@ impl Focus {
         self.machine.contains(id, lane)
             && self.object.as_ref().is_none_or(|wanted| object == Some(wanted))
             && self.code.contains(stack)
-    }
-
-    /// In words, such as "in parse_row, on /data/rows.csv".
-    pub fn describe<'a>(&'a self, lanes: &'a [Lane]) -> impl fmt::Display + 'a {
-        let code = match &self.code {
-            CodeFocus::All => None,
-            CodeFocus::Module(module) => Some(format!("in {module}")),
-            CodeFocus::Group(group) => Some(format!("under {group}")),
-            CodeFocus::Under(function) => Some(format!("under {}", function.name)),
-            CodeFocus::Function(function) => Some(format!("in {}", function.name)),
-        };
-        let machine = match &self.machine {
-            MachineFocus::All => None,
-            MachineFocus::Process(name) => Some(format!("in process {name}")),
-            MachineFocus::Thread(id) => lanes.get(usize::from(id.0)).map(|lane| match (&lane.thread, lane.tid) {
-                (Some(name), Some(tid)) => format!("in thread {name} ({tid})"),
-                _ => format!("in other threads of {}", lane.process),
-            }),
-        };
-        let object = self.object.as_ref().map(|object| format!("on {}", object.name));
-        let parts: Vec<String> = [code, machine, object].into_iter().flatten().collect();
-        if parts.is_empty() { "in the whole job".to_owned() } else { parts.join(", ") }
     }
 }

@@ -149,6 +149,11 @@ impl Metric {
         }
     }
 
+    /// Whether it is a team's waiting, which its threads do together.
+    pub fn is_about_team(self) -> bool {
+        matches!(self, Self::BarrierWait | Self::SerialWait)
+    }
+
     pub fn is_processor_time(self) -> bool {
         matches!(self, Self::UserTime | Self::AllocatorTime | Self::StallTime | Self::SystemTime | Self::PagingTime)
     }

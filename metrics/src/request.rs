@@ -26,16 +26,6 @@ pub enum Measurement {
 impl Measurement {
     pub const ALL: [Self; 5] =
         [Self::CpuStacks, Self::WaitStacks, Self::FaultStacks, Self::CacheMisses, Self::Contention];
-
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::CpuStacks => "stacks of running code",
-            Self::WaitStacks => "stacks of waiting threads",
-            Self::FaultStacks => "stacks at page faults",
-            Self::CacheMisses => "stacks at cache misses",
-            Self::Contention => "processor contention",
-        }
-    }
 }
 
 /// All that is wanted of one host. It replaces the previous request: whatever it leaves out is switched off.

@@ -147,6 +147,8 @@ struct Place<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     process: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pid: Option<u32>,
@@ -193,7 +195,11 @@ impl<'a> Report<'a> {
             overhead: Overhead { budget: Number(overhead.budget), observed: Number(overhead.observed) },
             summary: Summary::of(&view.summary),
             limits: view.summary.not_tested.iter().map(untested).chain(view.limits.iter().cloned()).collect(),
-            findings: view.findings.iter().map(|finding| Finding::of(finding, view.findings.len())).collect(),
+            findings: view
+                .findings
+                .iter()
+                .map(|finding| Finding::of(finding, view.findings.len(), known(info.host.as_str())))
+                .collect(),
             probes: [],
         }
     }
@@ -219,7 +225,7 @@ impl<'a> Summary<'a> {
 }
 
 impl<'a> Finding<'a> {
-    fn of(finding: &'a view::Finding, findings: usize) -> Self {
+    fn of(finding: &'a view::Finding, findings: usize, host: Option<&'a str>) -> Self {
         let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
         Self {
             hypothesis: &finding.hypothesis,
@@ -231,15 +237,15 @@ impl<'a> Finding<'a> {
             interval: finding.interval.map(Number),
             confirmed_at_s: Number(finding.confirmed_at_s),
             when: finding.when.iter().map(|span| span.map(Number)).collect(),
-            focus: Place::of(&finding.focus),
+            focus: Place::of(&finding.focus, host),
             spread: finding.spread,
             cause: finding.cause.as_ref().map(|cause| Cause {
-                place: Place::of(&cause.place),
+                place: Place::of(&cause.place, host),
                 activity: &cause.activity,
                 inferred: cause.inferred,
                 finding: cause.finding.filter(|&index| index < findings),
             }),
-            cycle: finding.cycle.iter().map(Place::of).collect(),
+            cycle: finding.cycle.iter().map(|place| Place::of(place, host)).collect(),
             slow_threads: known(finding.slow_threads.as_slice()),
             outside_job: finding.outside_job,
             evidence: measured.map(|(name, value)| (name.as_str(), four_digits(*value))).collect(),
@@ -249,7 +255,7 @@ impl<'a> Finding<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn of(place: &'a view::Place) -> Self {
+    fn of(place: &'a view::Place, host: Option<&'a str>) -> Self {
         Self {
             function: place.function.as_deref(),
             file: place.file.as_deref(),
@@ -259,6 +265,7 @@ impl<'a> Place<'a> {
             stack: known(place.stack.as_slice()),
             truncated: place.truncated,
             call: place.call.as_deref(),
+            host,
             process: place.process.as_deref(),
             pid: place.pid,
             thread: place.thread.as_deref(),

@@ -70,8 +70,6 @@ pub(crate) fn figure(key: &str, value: f64) -> String {
         format!("{} {} a second", number(value), spaced(things))
     } else if let Some(name) = key.strip_suffix("_s") {
         format!("{} {}", spaced(name), duration(value))
-    } else if key.ends_with("_share") {
-        format!("{} {}", spaced(key), percent(value))
     } else {
         format!("{} {}", number(value), spaced(key))
     }

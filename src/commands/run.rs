@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
 
 use anyhow::Context;
-use crossbeam::channel::bounded;
+use crossbeam::channel::{RecvTimeoutError, bounded};
 use whyslow_instrument::{HeldJob, Target};
 use whyslow_store::Ending;
 
@@ -15,6 +16,7 @@ use crate::console;
 use crate::options::SearchOptions;
 use crate::search::{Halt, Plan};
 
+const STATUS_DELAY: Duration = Duration::from_millis(500);
 pub(crate) const NOT_STARTED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -46,8 +48,11 @@ pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result
     let (running, ended) = bounded(0);
     let watching = job.watch(move || drop(running));
     let halt = search.follow(&ended);
+    // The agent can see the job go before its status arrives.
+    let ends_too = || ended.recv_timeout(STATUS_DELAY) == Err(RecvTimeoutError::Disconnected);
+    let saw_the_end = halt == Halt::AsAsked || (halt == Halt::AgentEnded && ends_too());
     let status = job.wait().context("cannot learn how the job ended")?;
-    search.conclude(watching.is_ok() && halt == Halt::AsAsked, ending(status));
+    search.conclude(watching.is_ok() && saw_the_end, ending(status));
     console::flush();
     job.exit_alike(status)
 }

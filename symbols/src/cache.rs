@@ -2,15 +2,18 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+use crate::first_reading;
+
 /// A map with a cap. It starts afresh when full: what is still in use comes back at once.
 pub(crate) struct Cache<K, V, const CAPACITY: usize> {
     entries: FxHashMap<K, V>,
     weight: usize,
+    has_overflowed: bool,
 }
 
 impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {
     fn default() -> Self {
-        Self { entries: FxHashMap::default(), weight: 0 }
+        Self { entries: FxHashMap::default(), weight: 0, has_overflowed: false }
     }
 }
 
@@ -23,7 +26,7 @@ impl<K: Eq + Hash, V: Clone, const CAPACITY: usize> Cache<K, V, CAPACITY> {
     pub(crate) fn insert(&mut self, key: K, value: V, weight: usize) -> V {
         if self.weight + weight > CAPACITY {
             self.entries.clear();
-            self.weight = 0;
+            (self.weight, self.has_overflowed) = (0, true);
         }
         self.weight += weight;
         self.entries.insert(key, value.clone());
@@ -31,7 +34,15 @@ impl<K: Eq + Hash, V: Clone, const CAPACITY: usize> Cache<K, V, CAPACITY> {
     }
 
     pub(crate) fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> V {
-        self.get(&key).unwrap_or_else(|| self.insert(key, make(), 1))
+        self.get(&key).unwrap_or_else(|| {
+            let value = first_reading::timed_if(self.misses_are_new(), make);
+            self.insert(key, value, 1)
+        })
+    }
+
+    /// Until something has been dropped, what is missing has never been read.
+    pub(crate) fn misses_are_new(&self) -> bool {
+        !self.has_overflowed
     }
 
     pub(crate) fn weight(&self) -> usize {

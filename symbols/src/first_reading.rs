@@ -15,6 +15,10 @@ pub(crate) fn timed<T>(load: impl FnOnce() -> T) -> T {
     loaded
 }
 
+pub(crate) fn timed_if<T>(is_first: bool, load: impl FnOnce() -> T) -> T {
+    if is_first { timed(load) } else { load() }
+}
+
 pub(crate) fn take() -> Duration {
     SPENT.take()
 }

@@ -38,7 +38,7 @@ impl Module {
     pub fn open(file: File, path: &str, root: &Path) -> Result<Self> {
         let source = Source::file(file)?;
         let id = identity((path, source.version()));
-        Self::new(id, source, path, root)
+        first_reading::timed(|| Self::new(id, source, path, root))
     }
 
     /// For an image with no file, such as the vDSO.

@@ -5,7 +5,7 @@ use whyslow_metrics::LaneId;
 
 use crate::roster::MOST_LANES;
 
-const MOST_INSTANTS: usize = 2048;
+const MOST_SNAPSHOTS: usize = 2048;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct LaneSet([u64; MOST_LANES / 64]);
@@ -37,7 +37,7 @@ impl FromIterator<LaneId> for LaneSet {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Instant {
+pub(crate) struct Snapshot {
     pub(crate) at_s: f64,
     /// The elapsed time that it stands for.
     pub(crate) weight_s: f64,
@@ -51,40 +51,40 @@ pub(crate) struct Instant {
 }
 
 pub(crate) struct Chains {
-    instants: Vec<Instant>,
-    /// New instants are merged into the last until it stands for this long.
+    snapshots: Vec<Snapshot>,
+    /// New snapshots are merged into the last until it stands for this long.
     spacing_s: f64,
 }
 
 impl Default for Chains {
     fn default() -> Self {
-        Self { instants: Vec::with_capacity(MOST_INSTANTS), spacing_s: 0.0 }
+        Self { snapshots: Vec::with_capacity(MOST_SNAPSHOTS), spacing_s: 0.0 }
     }
 }
 
 impl Chains {
-    pub(crate) fn instants(&self) -> &[Instant] {
-        &self.instants
+    pub(crate) fn snapshots(&self) -> &[Snapshot] {
+        &self.snapshots
     }
 
-    pub(crate) fn record(&mut self, instant: Instant, random: &mut fastrand::Rng) {
-        if self.instants.len() == MOST_INSTANTS {
-            self.spacing_s = 1.5 * instant.at_s / MOST_INSTANTS as f64;
-            let all = std::mem::replace(&mut self.instants, Vec::with_capacity(MOST_INSTANTS));
-            all.into_iter().for_each(|instant| self.append(instant, random));
+    pub(crate) fn record(&mut self, snapshot: Snapshot, random: &mut fastrand::Rng) {
+        if self.snapshots.len() == MOST_SNAPSHOTS {
+            self.spacing_s = 1.5 * snapshot.at_s / MOST_SNAPSHOTS as f64;
+            let all = std::mem::replace(&mut self.snapshots, Vec::with_capacity(MOST_SNAPSHOTS));
+            all.into_iter().for_each(|snapshot| self.append(snapshot, random));
         }
-        self.append(instant, random);
+        self.append(snapshot, random);
     }
 
-    fn append(&mut self, instant: Instant, random: &mut fastrand::Rng) {
-        let full = self.instants.len() == MOST_INSTANTS;
-        match self.instants.last_mut().filter(|last| full || last.weight_s < self.spacing_s) {
+    fn append(&mut self, snapshot: Snapshot, random: &mut fastrand::Rng) {
+        let full = self.snapshots.len() == MOST_SNAPSHOTS;
+        match self.snapshots.last_mut().filter(|last| full || last.weight_s < self.spacing_s) {
             Some(last) => {
-                let weight_s = last.weight_s + instant.weight_s;
-                let survivor = if random.f64() * weight_s < instant.weight_s { instant } else { *last };
-                *last = Instant { weight_s, ..survivor };
+                let weight_s = last.weight_s + snapshot.weight_s;
+                let survivor = if random.f64() * weight_s < snapshot.weight_s { snapshot } else { *last };
+                *last = Snapshot { weight_s, ..survivor };
             }
-            None => self.instants.push(instant),
+            None => self.snapshots.push(snapshot),
         }
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Cycle {
     pub(crate) waiters: Vec<Waiter>,
     pub(crate) span: [f64; 2],
     pub(crate) proved_at_s: Option<f64>,
-    /// One of its threads has been killed, so it can no longer dissolve.
+    /// Its process has ended, so it can no longer dissolve.
     is_final: bool,
 }
 
@@ -54,9 +54,11 @@ impl Deadlocks {
         let has_run = reports().any(|report| report.counts.switches > 0);
         // A signal wakes a deadlocked thread for a moment, but only a lock with a timeout lets it go on.
         let goes_on = || batch.moments.iter().all(|moment| moment.sightings.iter().any(has_moved));
-        if is_proved && reports().any(|report| report.ended) {
+        let ended = reports().find(|report| report.ended).map(|report| report.thread.process);
+        let was_killed = batch.threads.iter().all(|report| report.ended || Some(report.thread.process) != ended);
+        if is_proved && ended.is_some() && was_killed {
             cycle.is_final = true;
-        } else if has_run && (!is_proved || goes_on()) {
+        } else if ended.is_some() || reports().count() == 0 && !is_proved || has_run && (!is_proved || goes_on()) {
             self.cycle = None;
             return;
         } else if end_s - cycle.span[0] >= PROOF_S {

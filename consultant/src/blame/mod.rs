@@ -8,7 +8,7 @@ mod standing;
 mod wait_graph;
 
 pub(crate) use causes::{Causes, Culprit, Link};
-pub(crate) use chains::{Chains, Instant, LaneSet};
+pub(crate) use chains::{Chains, LaneSet, Snapshot};
 pub(crate) use deadlock::{Cycle, Deadlocks, Waiter};
 pub(crate) use holders::Holders;
 pub(crate) use standing::{Role, Standing};

@@ -84,6 +84,10 @@ impl Standing {
         self.position(Some(Wait::Condition), None).is_some()
     }
 
+    pub(crate) fn is_critical_in(&self, wait: Option<Wait>) -> bool {
+        self.role(wait, None).is_some_and(|role| role.critical > 0.5)
+    }
+
     pub(crate) fn was_reached(&self) -> bool {
         self.roles.iter().any(|mean| mean.role.critical > 0.25)
     }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use whyslow_metrics::{Awaited, Doing, Function, Moment, ProcessId, Sighting, Wait, Waiting};
 
-use super::{Instant, Role};
+use super::{Role, Snapshot};
 use crate::roster::{Member, Roster, WORKING_ACTIVITY};
 
 /// A child whose whole family is less active than this, beside busier ones, is not the one waited for.
 const IDLE_ACTIVITY: f64 = 0.02;
 /// A thread that hardly works, beside others that do this many times as much, only watches over them.
 const IDLER_RATIO: f64 = 20.0;
+/// Beside less activity than this, a main thread that waits for a peer is a client with a background thread.
+const SERVER_ACTIVITY: f64 = 0.3;
 const LONGEST_CHAIN: usize = 64;
 
 pub(crate) struct Node<'a> {
@@ -58,7 +60,7 @@ impl<'a> Node<'a> {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
             None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
-            Some(_) => self.member.exertion() < WORKING_ACTIVITY,
+            Some(_) => self.member.exertion < WORKING_ACTIVITY,
         }
     }
 
@@ -115,12 +117,12 @@ impl<'a> WaitGraph<'a> {
         roles
     }
 
-    pub(crate) fn instant(&self, roles: &[Role], at_s: f64, weight_s: f64) -> Instant {
+    pub(crate) fn snapshot(&self, roles: &[Role], at_s: f64, weight_s: f64) -> Snapshot {
         let lanes = |wanted: &dyn Fn(&Node, &Role) -> bool| {
             let nodes = self.nodes.iter().zip(roles);
             nodes.filter(|(node, role)| wanted(node, role)).map(|(node, _)| node.member.lane).collect()
         };
-        Instant {
+        Snapshot {
             at_s,
             weight_s,
             is_serial: self.nodes.iter().any(|node| node.wait() == Some(Wait::Serial) && node.member.is_working()),
@@ -188,7 +190,7 @@ impl<'a> WaitGraph<'a> {
             },
             &|node| node.wait() == Some(Wait::Lock) || (waits_outward(node) && node.awaits_job()),
             // A thread that only ever sleeps is left out: it is more likely a heartbeat than the one waited for.
-            &|node| waits_outward(node) && node.member.stirs,
+            &|node| waits_outward(node) && (node.member.stirs || node.member.standing.is_critical_in(node.wait())),
         ];
         let found = tiers.iter().map(|tier| self.matching(chain, |node| node.process() == process && tier(node)));
         found.into_iter().find(|nodes| !nodes.is_empty()).unwrap_or_default()
@@ -197,10 +199,11 @@ impl<'a> WaitGraph<'a> {
     /// Where a thread idles while others of its family work, as a server's main thread does, they are the job.
     fn workers_of_idler(&self, idler: &Node, chain: &[usize]) -> Vec<usize> {
         let activity = idler.member.activity();
-        if idler.member.exertion() >= WORKING_ACTIVITY || !idler.member.thread.is_main() {
+        if idler.member.exertion >= WORKING_ACTIVITY || !idler.member.thread.is_main() {
             return Vec::new();
         }
-        let least = WORKING_ACTIVITY.max(IDLER_RATIO * idler.member.exertion());
+        let has_peer = matches!(idler.wait(), Some(Wait::Network | Wait::Pipe));
+        let least = if has_peer { SERVER_ACTIVITY } else { WORKING_ACTIVITY }.max(IDLER_RATIO * idler.member.exertion);
         if self.family_activity(idler.process()) - activity < least {
             return Vec::new();
         }

@@ -56,7 +56,8 @@ impl<'a> Cost<'a> {
         let share = if bearers_s > 0.0 {
             Evidence::new(
                 lanes.iter().map(|(_, cost_s, _)| cost_s).sum::<f64>() / bearers_s,
-                looks * ratio(bearers_s, held_s),
+                // Threads that wait together give one look between them.
+                if metric.is_about_team() { looks } else { looks * ratio(bearers_s, held_s) },
             )
         } else {
             Shares::total(&shares).larger()

@@ -3,7 +3,7 @@
 use whyslow_metrics::{Axis, CodeFocus, Focus, Metric, Wait};
 
 use super::place::{self, Spot};
-use super::{Cost, cause, deadlock, figures, gain, team};
+use super::{Cost, cause, deadlock, figures, gain, pollers, team};
 use crate::explain::Explanation;
 use crate::ledger::Ledger;
 use crate::phases::joined;
@@ -31,9 +31,12 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     let experiment = search.experiment(explanation.hypothesis, &explanation.focus)?;
     let cost = Cost::new(table, explanation, experiment.metric, experiment.threshold);
     let share = cost.share.share()?;
+    if experiment.metric == Metric::SleepTime && cost.bearers.iter().all(|lane| pollers::is_poller(ledger, *lane)) {
+        return None;
+    }
     let gain_of = |part: f64| ratio(gain::saving_s(ledger, &cost, part), table.duration_s()).clamp(0.0, 1.0);
     let origin = cause::origin(ledger, &cost);
-    let is_about_team = team::is_about_team(experiment.metric);
+    let is_about_team = experiment.metric.is_about_team();
     let gain = if is_about_team {
         ratio(team::saving_s(ledger, &cost, origin.as_ref())?, table.duration_s()).clamp(0.0, 1.0)
     } else {

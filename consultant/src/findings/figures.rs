@@ -44,8 +44,8 @@ pub(super) fn figures(table: &Table, cost: &Cost) -> BTreeMap<String, f64> {
         Metric::ProcessorWait | Metric::ThrottledTime => {
             let wanting_s =
                 time_s(&table.rows, |state| state.is_on_processor() || Metric::ProcessorWait.includes(state));
-            let capacity_s = phases().map(|profile| profile.capacity_s).sum();
-            vec![("runnable_threads", ratio(wanting_s, cost.held_s)), ("processors", ratio(capacity_s, cost.held_s))]
+            let (_, processors) = table.extent(&cost.held);
+            vec![("runnable_threads", ratio(wanting_s, cost.held_s)), ("processors", processors)]
         }
         _ if describes(is_blocked) => vec![
             ("waits_per_s", per_s(counts.sleeps)),

@@ -7,20 +7,20 @@ use std::collections::BTreeMap;
 
 use whyslow_metrics::{LaneId, Metric, Wait};
 
-use super::{Cost, locks};
-use crate::blame::{Instant, LaneSet};
+use super::{Cost, locks, pollers};
+use crate::blame::{LaneSet, Snapshot};
 use crate::evidence::Evidence;
 use crate::ledger::Ledger;
 use crate::profile::ratio;
+use crate::sketch::ranked;
 use crate::table::Row;
 
-/// With fewer instants than this, nothing reliable can be said of other chains.
-const FEWEST_INSTANTS: usize = 20;
+/// With fewer snapshots than this, nothing reliable can be said of other chains.
+const FEWEST_SNAPSHOTS: usize = 20;
 /// A lane that is critical for this much of its time is one that the job really waits for.
 const AWAITED_PART: f64 = 0.08;
 /// Work that a team shares is at most about half on any one thread, so a cost with more than this is not such work.
 const SERIAL_PART: f64 = 0.75;
-const OWN_SLEEP_PART: f64 = 0.2;
 
 /// The seconds saved if `part` of the cost vanished.
 pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
@@ -34,14 +34,21 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
     part * slight_s + fix.saving_s().min(locks::cap_s(ledger, cost, part, fix.duration_s)).max(0.0)
 }
 
-/// Whether an idle team was seen to wait for these threads in this code.
-fn is_serial(ledger: &Ledger, rows: &[Row]) -> bool {
+/// The part of `rows` that is in the threads and functions that an idle team was often seen to wait for.
+fn serial_part(ledger: &Ledger, rows: &[Row]) -> f64 {
     let links = ledger.causes.links.iter().filter(|(link, _)| link.wait == Wait::Serial);
-    let serial: Vec<_> =
-        links.filter_map(|(link, _)| Some((link.culprit.lane, link.culprit.stack.as_ref()?.own_function()?))).collect();
-    let is_seen = |row: &&Row| row.site.function().is_some_and(|function| serial.contains(&(row.site.lane, function)));
-    let total_s: f64 = rows.iter().map(|row| row.amount.time_s).sum();
-    rows.iter().filter(is_seen).map(|row| row.amount.time_s).sum::<f64>() > SERIAL_PART * total_s
+    let mut serial = ranked(links.filter_map(|(link, time_s)| {
+        Some(((link.culprit.lane, link.culprit.stack.as_ref()?.own_function()?), *time_s))
+    }));
+    let least_s = AWAITED_PART * serial.iter().map(|(_, time_s)| time_s).sum::<f64>();
+    serial.retain(|(_, time_s)| *time_s >= least_s);
+    let is_seen = |row: &&Row| {
+        serial.iter().any(|((lane, function), _)| *lane == row.site.lane && row.site.function() == Some(function))
+    };
+    ratio(
+        rows.iter().filter(is_seen).map(|row| row.amount.time_s).sum(),
+        rows.iter().map(|row| row.amount.time_s).sum(),
+    )
 }
 
 /// One lane's time in the phases that have the cost.
@@ -69,11 +76,11 @@ struct Fix<'a> {
     metric: Metric,
     /// Whether the cost is a wait for the job's other threads.
     is_internal: bool,
-    /// Whether it lies in serial code. A team's idle time in one kind of stretch is no slack in the other.
-    is_serial: bool,
-    instants: Vec<&'a Instant>,
-    /// Turns the instants' weights into seconds.
-    instant_scale: f64,
+    /// How much of it may lie in serial code. A team's idle time in one kind of stretch is no slack in the other.
+    serial_part: f64,
+    snapshots: Vec<&'a Snapshot>,
+    /// Turns the snapshots' weights into seconds.
+    snapshot_scale: f64,
     looks: f64,
     duration_s: f64,
     processors: f64,
@@ -85,23 +92,21 @@ struct Fix<'a> {
 
 impl<'a> Fix<'a> {
     fn new(ledger: &'a Ledger<'a>, cost: &Cost, rows: &[Row], part: f64) -> Self {
-        let profiles = || {
-            ledger.table.profiles.iter().zip(&cost.present).filter(|(_, present)| **present).map(|(profile, _)| profile)
-        };
-        let duration_s = profiles().map(|profile| profile.duration_s).sum();
-        let instants = ledger.instants_in(&cost.present);
+        let (duration_s, processors) = ledger.table.extent(&cost.present);
+        let phases = ledger.table.profiles.iter().zip(&cost.present).filter(|(_, present)| **present);
+        let snapshots = ledger.snapshots_in(&cost.present);
         let mut fix = Self {
             ledger,
             lanes: BTreeMap::new(),
             bearers: cost.bearers.iter().copied().collect(),
             metric: cost.metric,
             is_internal: rows.iter().map(|row| 2.0 * row.amount.internal_s - row.amount.time_s).sum::<f64>() > 0.0,
-            is_serial: is_serial(ledger, rows),
-            instant_scale: ratio(duration_s, instants.iter().map(|instant| instant.weight_s).sum()),
-            instants,
-            looks: profiles().map(|profile| profile.looks_by(cost.source)).sum(),
+            serial_part: serial_part(ledger, rows),
+            snapshot_scale: ratio(duration_s, snapshots.iter().map(|snapshot| snapshot.weight_s).sum()),
+            snapshots,
+            looks: phases.map(|(profile, _)| profile.looks_by(cost.source)).sum(),
             duration_s,
-            processors: ratio(profiles().map(|profile| profile.capacity_s).sum(), duration_s).max(1.0),
+            processors,
             critical_s: 0.0,
             critical_queued_s: 0.0,
             work_s: 0.0,
@@ -133,7 +138,7 @@ impl<'a> Fix<'a> {
         // Less work also means less waiting for a processor.
         let direct_s = self.critical_s + self.critical_queued_s * ratio(self.removed_work_s, self.work_s);
         let capacity_cap_s = self.duration_s - (self.work_s - self.removed_work_s) / self.processors;
-        if self.instants.len() < FEWEST_INSTANTS {
+        if self.snapshots.len() < FEWEST_SNAPSHOTS {
             return direct_s.min(capacity_cap_s);
         }
         let threads = || self.lanes.iter().filter(|(id, _)| self.ledger.table.lane(**id).tid.is_some());
@@ -145,14 +150,15 @@ impl<'a> Fix<'a> {
     }
 
     fn is_awaited(&self, id: LaneId) -> bool {
-        let critical_s = self.time_s(|instant| instant.critical.contains(id));
-        critical_s > AWAITED_PART * self.time_s(|instant| instant.busy.contains(id))
+        let critical_s = self.time_s(|snapshot| snapshot.critical.contains(id));
+        critical_s > AWAITED_PART * self.time_s(|snapshot| snapshot.busy.contains(id))
     }
 
-    /// Whether the cost could be running up at that instant.
-    fn may_accrue(&self, instant: &Instant) -> bool {
-        let lanes = if self.is_internal { instant.critical } else { instant.busy };
-        !lanes.and(self.bearers).is_empty() && instant.is_serial == self.is_serial
+    /// Whether the cost could be running up in that snapshot.
+    fn may_accrue(&self, snapshot: &Snapshot) -> bool {
+        let lanes = if self.is_internal { snapshot.critical } else { snapshot.busy };
+        let is_its_stretch = if snapshot.is_serial { self.serial_part > 0.0 } else { self.serial_part <= SERIAL_PART };
+        is_its_stretch && !lanes.and(self.bearers).is_empty()
     }
 
     /// A thread that has to finish can give up only its own share of the cost, and the time for which it stood idle
@@ -166,24 +172,16 @@ impl<'a> Fix<'a> {
         if !(takes_part || self.ledger.roster.ended_before_root(id)) {
             return None;
         }
-        // The sleeps of a thread that nobody waits for, such as a monitor's, shrink with the job.
+        let own_sleep_s =
+            if lane.polling_s > 0.0 && pollers::sleeps_alone(self.ledger, id) { lane.polling_s } else { 0.0 };
+        // The sleeps of a poller, or of a monitor that nobody waits for, shrink with the job.
+        let waits_count = takes_part && !(lane.polling_s > 0.0 && pollers::is_poller(self.ledger, id));
         let is_busy =
-            |instant: &Instant| if takes_part { instant.busy.contains(id) } else { instant.active.contains(id) };
-        let idle_s = self.time_s(|instant| self.may_accrue(instant) && !is_busy(instant));
-        Some(
-            self.removed_from_s(id, lane)
-                + self.spared_queueing_s(lane)
-                + (idle_s - self.own_sleep_s(id, lane)).max(0.0),
-        )
-    }
-
-    /// A main thread that sleeps beside workers is taken to poll them. If it sleeps on for long without any, it had
-    /// reasons of its own.
-    fn own_sleep_s(&self, id: LaneId, lane: &LaneTime) -> f64 {
-        let table = &self.ledger.table;
-        let sleeps = table.times().filter(|row| row.site.lane == id && row.site.state.wait() == Some(Wait::Sleep));
-        let is_own = || sleeps.map(|row| row.amount.critical_s).sum::<f64>() >= OWN_SLEEP_PART * table.duration_s();
-        if lane.polling_s > 0.0 && is_own() { lane.polling_s } else { 0.0 }
+            |snapshot: &Snapshot| if waits_count { snapshot.busy.contains(id) } else { snapshot.active.contains(id) };
+        let seen_idle_s = self.time_s(|snapshot| self.may_accrue(snapshot) && !is_busy(snapshot));
+        // Looking delays a thread that is waking, so moments see a little less waiting than the counters know of.
+        let idle_s = seen_idle_s.max(lane.held_up_s - self.time_s(|snapshot| !self.may_accrue(snapshot)));
+        Some(self.removed_from_s(id, lane) + self.spared_queueing_s(lane) + (idle_s - own_sleep_s).max(0.0))
     }
 
     /// A team moves in step, so each round gains only the time for which all who lack the cost were done.
@@ -192,7 +190,7 @@ impl<'a> Fix<'a> {
         let others = || self.lanes.iter().filter(|(id, lane)| is_in_team(lane) && !self.bearers.contains(**id));
         let spared_s = others().map(|(_, lane)| lane.removed_s + self.spared_queueing_s(lane)).reduce(f64::max)?;
         let others: LaneSet = others().map(|(id, _)| *id).collect();
-        Some(spared_s + self.time_s(|instant| self.may_accrue(instant) && instant.busy.and(others).is_empty()))
+        Some(spared_s + self.time_s(|snapshot| self.may_accrue(snapshot) && snapshot.busy.and(others).is_empty()))
     }
 
     fn spared_queueing_s(&self, lane: &LaneTime) -> f64 {
@@ -208,8 +206,8 @@ impl<'a> Fix<'a> {
         if is_typical { mean * lane.life_s } else { lane.removed_s }
     }
 
-    fn time_s(&self, holds: impl Fn(&Instant) -> bool) -> f64 {
-        self.instant_scale
-            * self.instants.iter().filter(|instant| holds(instant)).map(|instant| instant.weight_s).sum::<f64>()
+    fn time_s(&self, holds: impl Fn(&Snapshot) -> bool) -> f64 {
+        self.snapshot_scale
+            * self.snapshots.iter().filter(|snapshot| holds(snapshot)).map(|snapshot| snapshot.weight_s).sum::<f64>()
     }
 }

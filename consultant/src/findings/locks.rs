@@ -5,6 +5,7 @@ use std::sync::Arc;
 use whyslow_metrics::{Function, Object, Wait};
 
 use super::Cost;
+use crate::blame::Link;
 use crate::ledger::Ledger;
 use crate::profile::ratio;
 use crate::sketch::ranked;
@@ -41,9 +42,14 @@ pub(super) fn cap_s(ledger: &Ledger, cost: &Cost, part: f64, duration_s: f64) ->
 }
 
 fn holding_functions<'a>(ledger: &'a Ledger, lock: &Arc<Object>) -> Vec<&'a Arc<Function>> {
-    let links =
-        ledger.causes.links.iter().filter(|(link, _)| link.object.as_ref() == Some(lock) && !link.culprit.inferred);
+    let links = ledger.causes.links.iter().filter(|(link, _)| link.object.as_ref() == Some(lock) && is_holder(link));
     let seen = ranked(links.filter_map(|(link, time_s)| Some((link.culprit.stack.as_ref()?.own_function()?, *time_s))));
     let total_s: f64 = seen.iter().map(|(_, time_s)| time_s).sum();
     seen.into_iter().filter(|(_, time_s)| *time_s >= HOLDING_PART * total_s).map(|(function, _)| function).collect()
+}
+
+/// Where a lock records no owner, its holder is taken to be still inside the function that takes it.
+fn is_holder(link: &Link) -> bool {
+    let stack_and_locker = link.culprit.stack.as_ref().zip(link.function.as_ref());
+    !link.culprit.inferred || stack_and_locker.is_some_and(|(stack, locker)| stack.passes_through(locker))
 }

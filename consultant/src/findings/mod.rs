@@ -8,6 +8,7 @@ mod figures;
 mod gain;
 mod locks;
 mod place;
+mod pollers;
 mod team;
 mod wording;
 

@@ -18,10 +18,6 @@ const LEAST_SHAREABLE: f64 = 0.25;
 /// The waiters name the region if this much of their waiting has a frame of the user's.
 const NAMING_PART: f64 = 0.1;
 
-pub(super) fn is_about_team(metric: Metric) -> bool {
-    matches!(metric, Metric::BarrierWait | Metric::SerialWait)
-}
-
 /// With the work spread evenly, the time that some threads stand idle is shared among all of them and saved.
 /// Nothing if they only idle while serial code waits: that wait is the finding.
 pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, origin: Option<&Origin>) -> Option<f64> {
@@ -31,9 +27,7 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, origin: Option<&Origin>) ->
     let team: BTreeSet<LaneId> = idlers.map(|row| row.site.lane).chain(slow).collect();
     let sum_s = |part: fn(&Row) -> f64| rows().filter(|row| team.contains(&row.site.lane)).map(part).sum::<f64>();
 
-    let profiles = || ledger.table.profiles.iter().zip(&cost.present).filter(|(_, present)| **present);
-    let duration_s: f64 = profiles().map(|(profile, _)| profile.duration_s).sum();
-    let processors = ratio(profiles().map(|(profile, _)| profile.capacity_s).sum(), duration_s).max(1.0);
+    let (duration_s, processors) = ledger.table.extent(&cost.present);
     let size = ratio(sum_s(|row| row.amount.working_s), duration_s).max(2.0);
     let idle_s: f64 = cost.rows.iter().map(|row| row.amount.working_s).sum();
     // Serial computing can be shared out; serial waiting for the outside cannot.

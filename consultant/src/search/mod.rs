@@ -269,7 +269,10 @@ impl Search {
 
     fn add(&mut self, (id, focus): (HypothesisId, Focus), narrows: Option<&Focus>) -> NodeIndex {
         let hypothesis = &self.catalogue[id];
-        let threshold = hypothesis.threshold_or(self.threshold);
+        // One that only groups others must not hide a child whose threshold is lower.
+        let grouped = self.catalogue.children(Some(id)).into_iter().filter(|_| hypothesis.refine.is_empty());
+        let thresholds = grouped.map(|child| self.catalogue[child].threshold_or(self.threshold));
+        let threshold = thresholds.fold(hypothesis.threshold_or(self.threshold), f64::min);
         let experiment =
             Experiment::new(ExperimentId(self.next_id), id, hypothesis.metric, focus.clone(), threshold, self.now_s);
         self.next_id += 1;
@@ -294,7 +297,7 @@ impl Search {
         let spare = |node: &NodeIndex| self.graph[*node].status != Status::True && !self.is_root(&self.graph[*node]);
         let worth = |node: &NodeIndex| {
             let experiment = &self.graph[*node];
-            (experiment.confirmed_at_s.is_some(), experiment.is_open(), experiment.id)
+            (experiment.is_open(), experiment.confirmed_at_s.is_some(), experiment.id)
         };
         let node = self.graph.node_indices().filter(spare).filter(is_leaf).min_by_key(worth);
         let Some(experiment) = node.and_then(|node| self.graph.remove_node(node)) else { return false };

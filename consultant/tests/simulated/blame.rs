@@ -149,3 +149,14 @@ fn a_main_thread_that_sleeps_on_without_its_worker_was_not_polling_it() {
     assert_eq!(labels(&view), ["wait/sleep in pause", "cpu in warm, harmless"]);
     assert_near(view.findings[0].gain, 0.5, 0.05);
 }
+
+#[test]
+fn a_main_thread_that_polls_after_a_busy_start_is_no_finding() {
+    let poll = [Step::wait(Wait::Sleep, "main;poll", 0.01), Step::compute("main;report", 0.0001)];
+    let main = vec![Loop::new(1, [Step::compute("main;start", 0.3)]), Loop::new(400, poll)];
+    let worker = vec![Loop::new(u64::MAX, [Step::wait(Wait::Disk, "flush", 0.0009), Step::compute("fill", 0.0001)])];
+    let view = search(&Job::new([main, worker]));
+    assert!(!labels(&view).iter().any(|label| label.starts_with("wait/sleep")), "{:?}", labels(&view));
+    assert_eq!(label(&view.findings[0]), "wait/disk in flush");
+    assert_near(view.findings[0].gain, 0.85, 0.06);
+}

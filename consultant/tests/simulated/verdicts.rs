@@ -107,7 +107,10 @@ fn a_bottleneck_that_starts_in_the_tenth_hour_is_found() {
     let late = Loop::new(1200, [work.clone(), Step::wait(Wait::Network, "main;fetch", 0.02)]);
     let mut host = Host::new(&Job::new([vec![Loop::new(420_000, [work]), late]]));
     host.shortest_batch_s = 1.0;
-    let view = search_on(host);
+    let mut consultant = search_with(host, DEFAULTS, Catalogue::built_in());
+    let news: Vec<String> = std::iter::from_fn(|| consultant.poll_finding()).map(|finding| label(&finding)).collect();
+    assert_eq!(news, ["cpu in work", "wait/network in fetch"]);
+    let view = consultant.view();
     assert_eq!(labels(&view), ["cpu in work", "wait/network in fetch"]);
     let fetch = &view.findings[1];
     assert_near(fetch.when[0][0], 33_600.0, 30.0);

@@ -86,12 +86,14 @@ impl Namer {
 
     /// None for a PLT stub, whose time goes to its caller.
     fn frames_at(&mut self, location: &Location) -> Frames {
+        let known = self.sites.get(&location.key());
+        known.unwrap_or_else(|| first_reading::timed_if(self.sites.misses_are_new(), || self.read_frames(location)))
+    }
+
+    fn read_frames(&mut self, location: &Location) -> Frames {
         let Location { module, address } = location;
-        if let Some(frames) = self.sites.get(&location.key()) {
-            return frames;
-        }
         if module.elf.is_stub(*address) {
-            return Frames::default();
+            return self.sites.insert(location.key(), Frames::default(), 1);
         }
         let names = self.library.names(module);
         let like = location.at(names.representative(module, *address)).key();
@@ -112,7 +114,9 @@ impl Namer {
         let Some(call_site) = call_site.filter(|_| is_runtime) else { return frames };
         let key = (call_site.key(), location.key());
         self.runtime_calls.get(&key).unwrap_or_else(|| {
-            let frames = self.as_called(call_site, location, &frames).unwrap_or(frames);
+            let is_first = self.runtime_calls.misses_are_new();
+            let frames =
+                first_reading::timed_if(is_first, || self.as_called(call_site, location, &frames)).unwrap_or(frames);
             self.runtime_calls.insert(key, frames.clone(), frames.len())
         })
     }
