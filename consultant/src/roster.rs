@@ -40,6 +40,8 @@ pub(crate) struct Member {
     recent_active_s: f64,
     /// Its activity over a shorter past, and without the waiting for a processor that makes a poller look busy.
     pub(crate) exertion: f64,
+    /// Whether it has lately used a processor in order to wait.
+    pub(crate) spins: bool,
     last_woken_s: f64,
     last_reported_s: f64,
 }
@@ -64,6 +66,7 @@ impl Member {
         let exertion = ratio(active_s - time_s(report, State::is_queued), life_s);
         let step = ratio(life_s, self.age_s).max(1.0 - (-life_s / SHORT_MEMORY_S).exp());
         self.exertion += (exertion - self.exertion) * step;
+        self.spins = time_s(report, |state| matches!(state, State::Spinning(_))) > WORKING_ACTIVITY * life_s;
         self.active_s += active_s;
         self.is_in_team |= report.slices.iter().any(|slice| slice.state.waits_for_team());
         self.last_reported_s = now_s;
@@ -216,6 +219,7 @@ fn newcomer(thread: &Arc<Thread>) -> Member {
         recent_life_s: 0.0,
         recent_active_s: 0.0,
         exertion: 0.0,
+        spins: false,
         last_woken_s: f64::NEG_INFINITY,
         last_reported_s: 0.0,
     }

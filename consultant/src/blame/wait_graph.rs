@@ -60,7 +60,7 @@ impl<'a> Node<'a> {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
             None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
-            Some(_) => self.member.exertion < WORKING_ACTIVITY,
+            Some(_) => self.member.exertion < WORKING_ACTIVITY && !self.member.spins,
         }
     }
 

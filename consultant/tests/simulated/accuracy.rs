@@ -70,7 +70,8 @@ fn job(phases: &[Phase], random: &mut fastrand::Rng) -> Job {
 /// Whether the cost that it names really is over the threshold, for most of the time that it is said to be.
 fn is_true(finding: &Finding, phases: &[Phase]) -> bool {
     let is_named = |cost: &&Cost| match finding.focus.function.as_deref() {
-        Some("main") | None => finding.spread && cost.kind.0.starts_with(&finding.hypothesis),
+        Some("main") if !finding.spread => false,
+        Some("main") | None => cost.kind.0.starts_with(&finding.hypothesis),
         Some(function) => cost.function == function && cost.kind.0 == finding.hypothesis,
     };
     let holds =

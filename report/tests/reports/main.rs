@@ -23,10 +23,11 @@ fn a_wait_and_its_cause_are_one_story() {
 }
 
 #[test]
-fn a_cause_that_outranks_its_wait_leads_the_story() {
+fn a_cause_that_dwarfs_its_wait_leads_the_story() {
     let mut run = runs::ledger();
     run.view.findings.swap(0, 1);
     (run.view.findings[0].gain, run.view.findings[0].gain_if_halved) = (0.9, Some(0.45));
+    run.view.findings[1].gain = 0.2;
     run.view.findings[1].cause.as_mut().unwrap().finding = Some(0);
     assert_snapshot!(plain(&run, 80));
 }

@@ -153,9 +153,10 @@ fn stacks_share_their_frames_and_symbols_are_read_once() {
     let (space, mut namer) = (process.space_with(|path| open(path.as_ref(), path)), Namer::default());
     let mut sample = process.blocked(process.pid());
     let whole = namer.stack(&sample.trace(&space));
-    assert!(!namer.take_first_reading_time().is_zero());
     sample.memory.truncate(16);
-    let part = namer.stack(&sample.trace(&space));
+    let part = sample.trace(&space);
+    assert!(!namer.take_first_reading_time().is_zero());
+    let part = namer.stack(&part);
     assert!(part.is_truncated() && Arc::ptr_eq(part.own_frame().unwrap(), whole.own_frame().unwrap()));
     assert!(namer.take_first_reading_time().is_zero());
 }
