@@ -66,6 +66,8 @@ struct LaneTime {
     queued_s: f64,
     /// What the fix removes, but for waits on other threads: those are no part of the lane's own chain.
     removed_s: f64,
+    /// What the fix removes of its waits for locks.
+    lock_wait_s: f64,
 }
 
 struct Fix<'a> {
@@ -127,7 +129,9 @@ impl<'a> Fix<'a> {
             fix.work_s += if site.state.is_useful() { amount.time_s } else { 0.0 };
         }
         for Row { site, amount, .. } in rows {
-            fix.lanes.entry(site.lane).or_default().removed_s += part * (amount.time_s - amount.internal_s);
+            let lane = fix.lanes.entry(site.lane).or_default();
+            lane.removed_s += part * (amount.time_s - amount.internal_s);
+            lane.lock_wait_s += if cost.metric == Metric::LockWait { part * amount.time_s } else { 0.0 };
             fix.critical_s += part * amount.critical_s;
             fix.removed_work_s += if site.state.is_useful() { part * amount.time_s } else { 0.0 };
         }
@@ -144,7 +148,10 @@ impl<'a> Fix<'a> {
         let threads = || self.lanes.iter().filter(|(id, _)| self.ledger.table.lane(**id).tid.is_some());
         // Blame is split among threads that work side by side, but the last of them to finish deserves it all.
         let stragglers = threads().filter(|(id, _)| self.bearers.contains(**id) && self.is_awaited(**id));
-        let hoped_s = stragglers.map(|(_, lane)| lane.removed_s).fold(direct_s, f64::max);
+        let awaited: Vec<&LaneTime> = stragglers.map(|(_, lane)| lane).collect();
+        // Blame that goes to whoever is working skips those who queue for a lock, though they would be working too.
+        let queueing_s = ratio(awaited.iter().map(|lane| lane.lock_wait_s).sum(), awaited.len() as f64);
+        let hoped_s = awaited.iter().map(|lane| lane.removed_s).fold(direct_s.max(queueing_s), f64::max);
         let chain_caps_s = threads().filter_map(|(id, lane)| self.chain_cap_s(*id, lane));
         chain_caps_s.chain(self.team_cap_s()).fold(hoped_s.min(capacity_cap_s), f64::min)
     }

@@ -160,3 +160,15 @@ fn a_main_thread_that_polls_after_a_busy_start_is_no_finding() {
     assert_eq!(label(&view.findings[0]), "wait/disk in flush");
     assert_near(view.findings[0].gain, 0.85, 0.06);
 }
+
+#[test]
+fn a_lock_counts_in_a_pool_that_the_main_thread_awaits_without_a_join() {
+    let steps =
+        [Step::compute("parse", 0.0002), Step::lock("post", 0), Step::compute("post;audit", 0.0018), Step::unlock(0)];
+    let worker = vec![Loop::new(700, steps), Loop::new(1, [Step::send("done", 0)])];
+    let main = vec![Loop::new(4, [Step::receive("main", 0)])];
+    let job = Job::new([main].into_iter().chain(vec![worker; 4]));
+    let view = search(&job);
+    assert_eq!(labels(&view), ["cpu in audit", "wait/lock in post"]);
+    assert_near(view.findings[1].gain, 1.0 - job.without_lock("lock_0").elapsed_s() / job.elapsed_s(), 0.05);
+}
