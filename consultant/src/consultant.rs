@@ -12,6 +12,7 @@ use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::search::Search;
+use crate::steer::Steer;
 use crate::table::Table;
 use crate::view::{ExperimentId, Finding, Summary, View};
 use crate::{efficiency, summary, timeline};
@@ -42,6 +43,7 @@ pub struct Settings {
 pub enum Input {
     Batch(Batch),
     Limit(Limit),
+    Steer(Steer),
     /// No more batches will come.
     Finished,
 }
@@ -96,6 +98,7 @@ impl Consultant {
         match input {
             Input::Batch(batch) => self.handle_batch(batch),
             Input::Limit(limit) => self.note_limit(limit),
+            Input::Steer(_) => {}
             Input::Finished => {
                 self.check_shift(SHORTEST_LAST_PHASE_S);
                 self.request_changed |= self.budget.switch_all_off(&mut self.search.log);
@@ -126,6 +129,7 @@ impl Consultant {
             decisions: self.search.log.decisions().to_vec(),
             lanes: self.observer.roster.lanes.clone(),
             grid: self.search.grid.clone(),
+            usage: Default::default(),
             profile: ledger.profile_rows(),
             phases: ledger.phases,
         }
@@ -251,6 +255,8 @@ impl Consultant {
             too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
             ruled_out,
             not_tested,
+            paused: false,
+            hosts: Vec::new(),
         }
     }
 

@@ -19,10 +19,12 @@ mod profile;
 mod roster;
 mod search;
 mod sketch;
+mod steer;
 mod summary;
 mod table;
 mod timeline;
 mod view;
 
 pub use consultant::{Consultant, Input, Settings};
+pub use steer::Steer;
 pub use view::*;

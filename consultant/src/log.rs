@@ -21,7 +21,7 @@ fn subject(event: &Event) -> Subject {
         Event::Experiment { id, .. } => Subject::Experiment(*id),
         Event::Instrument { measurement, .. } => Subject::Instrument(*measurement),
         Event::Phase { .. } => Subject::Phases,
-        Event::Folded => Subject::Others,
+        Event::Steer { .. } | Event::Folded => Subject::Others,
     }
 }
 

@@ -203,7 +203,7 @@ impl Roster {
 }
 
 fn pool(host: HostId, process: &str) -> Lane {
-    Lane { host, process: process.to_owned(), pid: None, thread: None, tid: None }
+    Lane { host, process: process.to_owned(), pid: None, thread: None, tid: None, latest: None, ended: false }
 }
 
 fn newcomer(thread: &Arc<Thread>) -> Member {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use whyslow_metrics::{Focus, Grid, Histogram, Lane, LaneId, Measurement, Metric, Object, Stack, State};
+use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Measurement, Metric, Object, Stack, State};
+
+use crate::steer::Steer;
 
 /// A start and an end, in seconds from the start of the search.
 pub type Span = [f64; 2];
@@ -23,8 +25,11 @@ pub struct View {
     pub phases: Vec<Phase>,
     /// Indexed by [`LaneId`].
     pub lanes: Vec<Lane>,
-    /// A cell for each experiment, and each lane's user, system and waiting time.
+    /// Shares: a cell for each experiment, and each lane's user, system and waiting time and wait for a processor.
     pub grid: Grid,
+    /// Mean numbers of threads: a cell for each kind of time in the whole job, and in its costliest processes,
+    /// threads, modules, functions and objects. Each focus is narrowed along one axis at most.
+    pub usage: Grid,
     pub profile: Vec<ProfileRow>,
 }
 
@@ -48,6 +53,30 @@ pub struct Summary {
     /// Topics such as "disk" that were tested and never held.
     pub ruled_out: Vec<String>,
     pub not_tested: Vec<NotTested>,
+    /// The user has paused the search.
+    #[serde(default)]
+    pub paused: bool,
+    #[serde(default)]
+    pub hosts: Vec<Host>,
+}
+
+/// A machine that part of the job runs on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub id: HostId,
+    pub name: String,
+    pub state: HostState,
+    /// The end of its latest batch.
+    pub heard_at_s: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HostState {
+    Reporting,
+    /// Other hosts have gone on, and nothing has come from this one.
+    Silent,
+    Finished,
 }
 
 /// How well the threads that do the work are used.
@@ -174,6 +203,8 @@ pub enum Status {
     True,
     False,
     Unmeasurable,
+    /// The user has stopped it.
+    Pruned,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -222,6 +253,10 @@ pub enum Event {
     },
     Phase {
         phase: u32,
+    },
+    /// The user's doing.
+    Steer {
+        order: Steer,
     },
     /// Stands for entries whose subjects are gone.
     Folded,

@@ -21,4 +21,4 @@ pub use group::{Group, Pattern};
 pub use histogram::{Bucket, Histogram};
 pub use metric::{Metric, State, Wait};
 pub use request::{Capabilities, Measurement, Price, Request};
-pub use resource::{HostId, Lane, LaneId, Object, ObjectKind, ProcessId, Thread, ThreadId};
+pub use resource::{HostId, Lane, LaneId, LatestCall, Object, ObjectKind, ProcessId, Thread, ThreadId};

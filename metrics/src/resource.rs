@@ -1,6 +1,10 @@
 //! The machine hierarchy (host, process, thread) and the objects that threads wait on.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{Frame, Function, State};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostId(pub u32);
@@ -44,6 +48,22 @@ pub struct Lane {
     pub pid: Option<u32>,
     pub thread: Option<String>,
     pub tid: Option<u32>,
+    /// What it was last seen doing.
+    #[serde(default)]
+    pub latest: Option<LatestCall>,
+    /// Its thread has exited.
+    #[serde(default)]
+    pub ended: bool,
+}
+
+/// Where a lane spent most of its latest batch that had a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LatestCall {
+    pub state: State,
+    /// The innermost frame outside the runtimes.
+    pub frame: Option<Arc<Frame>>,
+    /// The runtime function that it called, such as `fsync`.
+    pub call: Option<Arc<Function>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

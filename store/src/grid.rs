@@ -7,8 +7,8 @@ use whyslow_metrics::{Bucket, Cell, Grid, Histogram};
 use crate::error::Fault;
 use crate::records::{refill, rows, to_sql};
 
-pub(crate) fn write(database: &Connection, grid: &Grid) -> Result<(), Fault> {
-    let mut insert = refill(database, "cells", 7)?;
+pub(crate) fn write(database: &Connection, table: &str, grid: &Grid) -> Result<(), Fault> {
+    let mut insert = refill(database, table, 7)?;
     let mut bytes = Vec::new();
     for (position, (metric, focus, cell)) in (0_i64..).zip(grid.cells()) {
         bytes.clear();
@@ -22,9 +22,9 @@ pub(crate) fn write(database: &Connection, grid: &Grid) -> Result<(), Fault> {
     Ok(())
 }
 
-pub(crate) fn read(database: &Connection) -> Result<Grid, Fault> {
+pub(crate) fn read(database: &Connection, table: &str) -> Result<Grid, Fault> {
     let mut grid = Grid::default();
-    rows(database, "cells", |row| {
+    rows(database, table, |row| {
         let metric = serde_json::from_value(Value::String(row.get("metric")?))?;
         let focus = serde_json::from_str(&row.get::<_, String>("focus")?)?;
         let histogram =

@@ -34,7 +34,14 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
             pid: maybe(rng, |rng| rng.u32(..)),
             thread: maybe(rng, name),
             tid: maybe(rng, |rng| rng.u32(..)),
+            latest: maybe(rng, |rng| LatestCall {
+                state: State::Blocked(Wait::Disk),
+                frame: Some(pick(rng, &frames)),
+                call: Some(pick(rng, &functions)),
+            }),
+            ended: rng.bool(),
         }),
+        usage: grid.clone(),
         grid,
         profile: many(rng, 10 * size, |rng| profile_row(rng, &frames)),
     };
@@ -54,6 +61,13 @@ fn summary(rng: &mut Rng) -> Summary {
     Summary {
         elapsed_s: rng.f64(),
         threshold: 1.0,
+        paused: rng.bool(),
+        hosts: many(rng, 2, |rng| Host {
+            id: HostId(rng.u32(..)),
+            name: name(rng),
+            state: HostState::Silent,
+            heard_at_s: rng.f64(),
+        }),
         overhead: Overhead { budget: rng.f64(), observed: rng.f64() },
         threads: rng.u64(..),
         processes: rng.u64(..),

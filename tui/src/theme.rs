@@ -1,0 +1,41 @@
+//! The styles of the UI. They use the terminal's own palette and background, so they suit light and dark alike.
+
+use ratatui::style::{Color, Style};
+
+pub(crate) struct Theme {
+    /// Without colour, a pane must tell things apart by symbol.
+    pub(crate) has_colour: bool,
+    pub(crate) heading: Style,
+    pub(crate) faint: Style,
+    pub(crate) selected: Style,
+    pub(crate) accent: Style,
+    /// A bottleneck, or a large cost.
+    pub(crate) hot: Style,
+    pub(crate) warning: Style,
+    pub(crate) good: Style,
+    pub(crate) computing: Style,
+    pub(crate) kernel: Style,
+    pub(crate) waiting: Style,
+    /// Waiting for a processor.
+    pub(crate) queued: Style,
+}
+
+impl Theme {
+    pub(crate) fn new(has_colour: bool) -> Self {
+        let tint = |colour| if has_colour { Style::new().fg(colour) } else { Style::new() };
+        Self {
+            has_colour,
+            heading: Style::new().bold(),
+            faint: Style::new().dim(),
+            selected: Style::new().reversed(),
+            accent: tint(Color::Cyan),
+            hot: tint(Color::Red).bold(),
+            warning: tint(Color::Yellow),
+            good: tint(Color::Green),
+            computing: tint(Color::Green),
+            kernel: tint(Color::Red),
+            waiting: tint(Color::Blue),
+            queued: tint(Color::Magenta),
+        }
+    }
+}
