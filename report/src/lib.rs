@@ -6,14 +6,14 @@
 mod deadlock;
 mod finding;
 mod json;
-mod names;
+pub mod names;
 mod opening;
 mod page;
 mod place;
 mod story;
 mod text;
 mod timing;
-mod words;
+pub mod words;
 
 pub use finding::progress_line;
 pub use json::json;

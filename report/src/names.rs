@@ -5,13 +5,13 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 const FUNCTION_COLUMNS: usize = 48;
 
 /// Whether a terminal or an editor would act on the character, by moving the cursor or reordering the line.
-pub(crate) fn is_unsafe(c: char) -> bool {
+pub fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Spells out unsafe characters, as `\n` or `\u{1b}`.
-pub(crate) fn safe(text: &str) -> String {
+pub fn safe(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
@@ -19,12 +19,12 @@ pub(crate) fn safe(text: &str) -> String {
     safe
 }
 
-pub(crate) fn base_name(path: &str) -> &str {
+pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Cuts out the middle, since both ends of a name or a path say most.
-pub(crate) fn elide(text: &str, columns: usize) -> String {
+pub fn elide(text: &str, columns: usize) -> String {
     let text = safe(text);
     if text.width() <= columns {
         return text;
@@ -38,7 +38,7 @@ pub(crate) fn elide(text: &str, columns: usize) -> String {
 }
 
 /// Drops generic arguments, then outer namespaces, until the name is of a readable length.
-pub(crate) fn function(name: &str) -> String {
+pub fn function(name: &str) -> String {
     if name.width() <= FUNCTION_COLUMNS {
         return safe(name);
     }
@@ -79,7 +79,7 @@ fn without_generics(name: &str) -> String {
 }
 
 /// As it would be typed to a shell.
-pub(crate) fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,:/@%".contains(c));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -1,7 +1,7 @@
 //! Figures as people say them.
 
 /// Such as "350 ms", "5.1 s", "12 min" or "3 h 20 min".
-pub(crate) fn duration(seconds: f64) -> String {
+pub fn duration(seconds: f64) -> String {
     let two_units = |smalls: f64, per_large: u64, large: &str, small: &str| {
         let smalls = smalls.round() as u64;
         match (smalls / per_large, smalls % per_large) {
@@ -23,7 +23,7 @@ pub(crate) fn duration(seconds: f64) -> String {
     }
 }
 
-pub(crate) fn percent(fraction: f64) -> String {
+pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
         0.0 => "0%".to_owned(),
         0.0..0.05 => "under 0.1%".to_owned(),
@@ -34,7 +34,7 @@ pub(crate) fn percent(fraction: f64) -> String {
 }
 
 /// With one decimal, where a whole percent would hide whether a budget was kept.
-pub(crate) fn fine_percent(fraction: f64) -> String {
+pub fn fine_percent(fraction: f64) -> String {
     match fraction * 100.0 {
         fine @ 0.95..10.0 => format!("{fine:.1}%").replace(".0%", "%"),
         _ => percent(fraction),
@@ -42,7 +42,7 @@ pub(crate) fn fine_percent(fraction: f64) -> String {
 }
 
 /// Such as "45% (±3)", or "97% (90 to 100)" where the interval is lopsided.
-pub(crate) fn share(share: f64, [low, high]: [f64; 2]) -> String {
+pub fn share(share: f64, [low, high]: [f64; 2]) -> String {
     let (below, above) = ((share - low) * 100.0, (high - share) * 100.0);
     if !((0.0..=100.0).contains(&below) && (0.0..=100.0).contains(&above)) {
         percent(share)
@@ -54,7 +54,7 @@ pub(crate) fn share(share: f64, [low, high]: [f64; 2]) -> String {
 }
 
 /// Such as "1 thread" or "3 processes".
-pub(crate) fn count(count: u64, noun: &str) -> String {
+pub fn count(count: u64, noun: &str) -> String {
     let ending = match count {
         1 => "",
         _ if noun.ends_with('s') => "es",
@@ -64,7 +64,7 @@ pub(crate) fn count(count: u64, noun: &str) -> String {
 }
 
 /// A figure of a finding's evidence, worded by the form of its key.
-pub(crate) fn figure(key: &str, value: f64) -> String {
+pub fn figure(key: &str, value: f64) -> String {
     let spaced = |key: &str| key.replace('_', " ");
     if let Some(things) = key.strip_suffix("_per_s") {
         format!("{} {} a second", number(value), spaced(things))

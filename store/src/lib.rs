@@ -16,4 +16,4 @@ mod stored;
 pub use error::Error;
 pub use file::RunFile;
 pub use load::load;
-pub use run::{Ending, Run, RunInfo};
+pub use run::{Ending, Run, RunInfo, SourceNote};

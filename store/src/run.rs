@@ -1,6 +1,9 @@
 //! What a run file holds.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize, Serializer};
 use whyslow_consultant::View;
 
 /// A job and all that the search knows of it.
@@ -22,6 +25,28 @@ pub struct RunInfo {
     pub complete: bool,
     /// Known only for a job that whyslow launched and saw end.
     pub ending: Option<Ending>,
+    /// The file that the job's output was sent to in place of the terminal.
+    #[serde(default, serialize_with = "lossy_path")]
+    pub output: Option<PathBuf>,
+    /// The costliest source files, by their paths in the debug information.
+    #[serde(default)]
+    pub sources: BTreeMap<String, SourceNote>,
+}
+
+/// A source file as it was when the search first met it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceNote {
+    /// A hash of the content.
+    pub fingerprint: String,
+    /// It had been written after the module that was built from it.
+    pub newer_than_module: bool,
+    /// The lines around findings, by number.
+    pub excerpt: BTreeMap<u32, String>,
+}
+
+/// A path that is not UTF-8 must not keep a run from being saved.
+fn lossy_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use whyslow_consultant::*;
 use whyslow_metrics::*;
-use whyslow_store::{Ending, Run, RunInfo};
+use whyslow_store::{Ending, Run, RunInfo, SourceNote};
 
 /// A run with `size` experiments, and ten times as many profile rows.
 pub(crate) fn run(seed: u64, size: usize) -> Run {
@@ -53,8 +53,14 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
         started_unix_s: rng.u64(..),
         complete: rng.bool(),
         ending: pick(rng, &[None, Some(Ending::Exited(-1)), Some(Ending::Signalled(9))]),
+        output: maybe(rng, |rng| name(rng).into()),
+        sources: many(rng, size.min(3), |rng| (name(rng), source_note(rng))).into_iter().collect(),
     };
     Run { info, view }
+}
+
+fn source_note(rng: &mut Rng) -> SourceNote {
+    SourceNote { fingerprint: name(rng), newer_than_module: rng.bool(), excerpt: [(rng.u32(..), name(rng))].into() }
 }
 
 fn summary(rng: &mut Rng) -> Summary {
