@@ -49,7 +49,7 @@ fn useful_rates(measurement: Measurement) -> (f64, f64, f64) {
 
 pub(crate) struct Budget {
     /// A share of elapsed time times the processors in use.
-    limit: f64,
+    pub(crate) limit: f64,
     prices: BTreeMap<Measurement, Price>,
     pub(crate) request: Request,
     /// The recent mean of the processors in use, and at least one.

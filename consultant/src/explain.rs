@@ -93,10 +93,10 @@ impl<'a> Division<'a, '_> {
 
         let axes = &self.hypothesis.refine;
         for &axis in axes.iter().filter(|axis| **axis != Axis::Machine) {
-            self.claim_each(|this, site| this.narrow(&Focus::default(), axis, site), false);
+            self.claim_each(|this, site| narrow(this.table, &Focus::default(), axis, site), false);
         }
         if axes.contains(&Axis::Code) && axes.contains(&Axis::Machine) {
-            self.claim_each(|this, site| this.narrow(&this.thread_of(site)?, Axis::Code, site), false);
+            self.claim_each(|this, site| narrow(this.table, &thread_of(this.table, site)?, Axis::Code, site), false);
         }
         if axes.contains(&Axis::Code) {
             self.claim_groups();
@@ -112,7 +112,7 @@ impl<'a> Division<'a, '_> {
             self.rest.retain(|row| row.site.is_examined());
         }
         if axes.contains(&Axis::Machine) {
-            self.claim_each(Self::thread_of, true);
+            self.claim_each(|this, site| thread_of(this.table, site), true);
         }
     }
 
@@ -152,7 +152,7 @@ impl<'a> Division<'a, '_> {
         let mut narrowed = focus.clone();
         for &axis in &self.hypothesis.refine {
             let part = if axis == Axis::Code { DOMINANT_FUNCTION } else { DOMINANT_RESOURCE };
-            let foci = rows.iter().map(|row| (self.narrow(&narrowed, axis, row.site), row.weight()));
+            let foci = rows.iter().map(|row| (narrow(self.table, &narrowed, axis, row.site), row.weight()));
             let Some(narrower) = dominant(foci, part) else { continue };
             let inside: Vec<Row> =
                 rows.iter().filter(|row| row.site.is_in(&narrower, self.table.lanes)).copied().collect();
@@ -161,27 +161,6 @@ impl<'a> Division<'a, '_> {
             }
         }
         narrowed
-    }
-
-    /// `focus`, confined along `axis` to where `site` is, unless that says nothing new.
-    fn narrow(&self, focus: &Focus, axis: Axis, site: &Site) -> Option<Focus> {
-        match axis {
-            Axis::Code if focus.code == CodeFocus::All => {
-                Some(Focus { code: CodeFocus::Function(Arc::clone(site.function()?)), ..focus.clone() })
-            }
-            Axis::Object if focus.object.is_none() => {
-                Some(Focus { object: Some(site.object.clone()?), ..focus.clone() })
-            }
-            Axis::Machine if !matches!(focus.machine, MachineFocus::Thread(_)) => {
-                Some(Focus { machine: self.thread_of(site)?.machine, ..focus.clone() })
-            }
-            _ => None,
-        }
-    }
-
-    fn thread_of(&self, site: &Site) -> Option<Focus> {
-        let distinct = self.table.lane(site.lane).tid.is_some() && self.table.working_lanes() > 1;
-        distinct.then(|| Focus { machine: MachineFocus::Thread(site.lane), ..Focus::default() })
     }
 
     /// The deepest callers, or else the modules or processes, that hold a cost which no function does.
@@ -276,6 +255,25 @@ impl<'a> Division<'a, '_> {
         }
         shares
     }
+}
+
+/// `focus`, confined along `axis` to where `site` is, unless that says nothing new.
+pub(crate) fn narrow(table: &Table, focus: &Focus, axis: Axis, site: &Site) -> Option<Focus> {
+    match axis {
+        Axis::Code if focus.code == CodeFocus::All => {
+            Some(Focus { code: CodeFocus::Function(Arc::clone(site.function()?)), ..focus.clone() })
+        }
+        Axis::Object if focus.object.is_none() => Some(Focus { object: Some(site.object.clone()?), ..focus.clone() }),
+        Axis::Machine if !matches!(focus.machine, MachineFocus::Thread(_)) => {
+            Some(Focus { machine: thread_of(table, site)?.machine, ..focus.clone() })
+        }
+        _ => None,
+    }
+}
+
+fn thread_of(table: &Table, site: &Site) -> Option<Focus> {
+    let distinct = table.lane(site.lane).tid.is_some() && table.working_lanes() > 1;
+    distinct.then(|| Focus { machine: MachineFocus::Thread(site.lane), ..Focus::default() })
 }
 
 fn in_code(code: CodeFocus) -> Focus {

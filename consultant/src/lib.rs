@@ -11,6 +11,7 @@ mod efficiency;
 mod evidence;
 mod explain;
 mod findings;
+mod hosts;
 mod ledger;
 mod log;
 mod observer;
@@ -23,6 +24,7 @@ mod steer;
 mod summary;
 mod table;
 mod timeline;
+mod usage;
 mod view;
 
 pub use consultant::{Consultant, Input, Settings};

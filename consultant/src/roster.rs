@@ -123,6 +123,7 @@ impl Roster {
             let end_s = batch.start.as_secs_f64() + time_s(report, |_| true);
             if member.has_own_lane {
                 self.ends_s.insert(member.lane, end_s);
+                self.lanes[usize::from(member.lane.0)].ended = true;
             }
             if Some(member.thread.process) == self.root {
                 self.root_end_s = Some(self.root_end_s.map_or(end_s, |latest_s| latest_s.max(end_s)));

@@ -78,6 +78,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         match (refusal, status) {
             _ if is_cleared(id) => ruled_out.push(topic),
             (Some(reason), _) => not_tested.push(NotTested { topic, reason: reason.clone() }),
+            _ if search.is_pruned(id, &hypothesis.root()) => {
+                not_tested.push(NotTested { topic, reason: "pruned".to_owned() })
+            }
             (None, Some(Status::Queued))
                 if ledger.shares(hypothesis.metric).iter().all(|shares| shares.critical.looks() == 0.0) =>
             {

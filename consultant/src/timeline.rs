@@ -1,8 +1,8 @@
-//! The cells that show what each lane did over time, whether or not any experiment asks.
+//! What each lane did over time, and what it is doing now, whether or not any experiment asks.
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{CodeFocus, Focus, Grid, LaneId, MachineFocus, Metric};
+use whyslow_metrics::{CodeFocus, Focus, Grid, Lane, LaneId, LatestCall, MachineFocus, Metric};
 
 use crate::profile::{Profile, ratio};
 use crate::view::Span;
@@ -30,6 +30,20 @@ pub(crate) fn record(grid: &mut Grid, span: Span, profile: &Profile) {
         let focus = Focus { machine: MachineFocus::Thread(lane), ..Focus::default() };
         for (metric, time_s) in METRICS.into_iter().zip(times_s) {
             grid.record(metric, &focus, span[0]..span[1], ratio(time_s, life_s));
+        }
+    }
+}
+
+/// `profile` holds one batch.
+pub(crate) fn note_latest_calls(lanes: &mut [Lane], profile: &Profile) {
+    let mut longest_s = BTreeMap::<LaneId, f64>::new();
+    for (site, amount) in profile.rows.iter().filter(|(site, _)| !site.stalled) {
+        let Some(stack) = &site.stack else { continue };
+        let longest_s = longest_s.entry(site.lane).or_default();
+        if amount.time_s > *longest_s {
+            *longest_s = amount.time_s;
+            let (frame, call) = (stack.own_frame().cloned(), stack.runtime_call().cloned());
+            lanes[usize::from(site.lane.0)].latest = Some(LatestCall { state: site.state, frame, call });
         }
     }
 }

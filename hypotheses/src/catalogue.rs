@@ -62,6 +62,11 @@ impl Catalogue {
         self.find(self[id].parent.as_deref()?)
     }
 
+    /// `id`, and then its ancestors.
+    pub fn lineage(&self, id: HypothesisId) -> impl Iterator<Item = HypothesisId> {
+        std::iter::successors(Some(id), |child| self.parent(*child))
+    }
+
     /// The top of the tree, for no parent.
     pub fn children(&self, parent: Option<HypothesisId>) -> Vec<HypothesisId> {
         self.iter().map(|(id, _)| id).filter(|&id| self.parent(id) == parent).collect()

@@ -20,7 +20,12 @@ pub struct Function {
 impl Function {
     /// Whether the name is a symbol and not an offset into stripped code.
     pub fn is_named(&self) -> bool {
-        !self.name.contains("+0x")
+        Self::is_symbol(&self.name)
+    }
+
+    /// As [`Self::is_named`], where only the name is at hand.
+    pub fn is_symbol(name: &str) -> bool {
+        !name.contains("+0x")
     }
 }
 

@@ -81,6 +81,40 @@ impl Focus {
         *self == Self::default()
     }
 
+    /// Whether `narrower` is the same along every axis on which this one is confined, or a function of its module.
+    pub fn includes(&self, narrower: &Self) -> bool {
+        let has_code = match (&self.code, &narrower.code) {
+            (CodeFocus::All, _) => true,
+            (CodeFocus::Module(module), CodeFocus::Function(function)) => function.module == *module,
+            (CodeFocus::Under(caller), CodeFocus::Function(function)) => caller == function,
+            (code, other) => code == other,
+        };
+        has_code
+            && (self.machine == MachineFocus::All || self.machine == narrower.machine)
+            && (self.object.is_none() || self.object == narrower.object)
+    }
+
+    /// Words to follow a hypothesis's name, such as " in solve on data_lock". None for the whole job.
+    pub fn qualifier(&self, lanes: &[Lane]) -> String {
+        let code = match &self.code {
+            CodeFocus::All => None,
+            CodeFocus::Module(path) => Some(format!(" in {path}")),
+            CodeFocus::Group(group) => group.name.as_ref().map(|name| format!(" in {name}")),
+            CodeFocus::Under(function) => Some(format!(" under {}", function.name)),
+            CodeFocus::Function(function) => Some(format!(" in {}", function.name)),
+        };
+        let machine = match &self.machine {
+            MachineFocus::All => None,
+            MachineFocus::Process(name) => Some(format!(" in process {name}")),
+            MachineFocus::Thread(id) => lanes.get(usize::from(id.0)).map(|lane| match lane.tid {
+                Some(tid) => format!(" in thread {tid}"),
+                None => format!(" in the brief or idle threads of {}", lane.process),
+            }),
+        };
+        let object = self.object.as_ref().map(|object| format!(" on {}", object.name));
+        [code, object, machine].into_iter().flatten().collect()
+    }
+
     pub fn contains(&self, id: LaneId, lane: &Lane, stack: Option<&Stack>, object: Option<&Arc<Object>>) -> bool {
         self.machine.contains(id, lane)
             && self.object.as_ref().is_none_or(|wanted| object == Some(wanted))

@@ -56,6 +56,7 @@ impl Price {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Capabilities {
     pub host: HostId,
+    pub host_name: String,
     /// First prices. A measurement that is listed in `refusals` has none.
     pub prices: BTreeMap<Measurement, Price>,
     /// Why a measurement cannot be had, as a clause such as "no hardware counters on this machine".

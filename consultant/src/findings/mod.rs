@@ -29,6 +29,7 @@ const GAIN_ERROR: f64 = 0.05;
 pub(crate) fn findings(search: &Search, ledger: &Ledger) -> Vec<Finding> {
     let mut judge = Confirmed { search, table: &ledger.table };
     let mut explanations = explain(&ledger.table, &search.catalogue, search.threshold, &mut judge);
+    explanations.retain(|found| !search.is_pruned(found.hypothesis, &found.focus));
     settle_stalls(&mut explanations);
     deadlock::explain(search, ledger, &mut explanations);
     let mut drafts: Vec<Draft> =
@@ -66,11 +67,14 @@ struct Confirmed<'a> {
 
 impl Judge for Confirmed<'_> {
     fn admits(&mut self, hypothesis: HypothesisId, focus: &Focus, _: &Focus, rows: &[Row]) -> bool {
-        self.search.experiment(hypothesis, focus).is_some_and(|experiment| {
-            let phases = self.table.shares(rows, experiment.metric, focus);
-            let mut stretches = phases.iter().copied().chain([Shares::total(&phases)]);
-            experiment.confirmed_at_s.is_some() && stretches.any(|shares| shares.at_least(2.0) > experiment.threshold)
-        })
+        // A pruned cost is still claimed, or it would come back as a finding on its caller.
+        self.search.is_pruned(hypothesis, focus)
+            || self.search.experiment(hypothesis, focus).is_some_and(|experiment| {
+                let phases = self.table.shares(rows, experiment.metric, focus);
+                let mut stretches = phases.iter().copied().chain([Shares::total(&phases)]);
+                experiment.confirmed_at_s.is_some()
+                    && stretches.any(|shares| shares.at_least(2.0) > experiment.threshold)
+            })
     }
 }
 

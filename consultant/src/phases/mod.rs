@@ -45,6 +45,8 @@ pub(crate) struct PastPhase {
     pub(crate) id: u32,
     pub(crate) spans: Vec<Span>,
     whole: Block,
+    /// The user began or ended it, so it stays apart from others like it while there is room.
+    is_marked: bool,
 }
 
 impl PastPhase {
@@ -59,6 +61,7 @@ pub(crate) struct Phases {
     pub(crate) current_id: u32,
     /// The current phase, oldest first.
     blocks: Vec<Block>,
+    began_at_mark: bool,
 }
 
 impl Phases {
@@ -74,12 +77,27 @@ impl Phases {
     /// Starts a new phase if the behaviour changed at least `shortest_s` ago, and returns when it did.
     pub(crate) fn detect_shift(&mut self, threshold: f64, shortest_s: f64, random: &mut fastrand::Rng) -> Option<f64> {
         let index = shift::find(&self.blocks, threshold, shortest_s)?;
+        Some(self.split(index, false, threshold, random))
+    }
+
+    /// Starts a new phase now, whatever the behaviour, unless the current one is still empty.
+    pub(crate) fn mark(&mut self, threshold: f64, random: &mut fastrand::Rng) -> bool {
+        let has_begun = !self.blocks.is_empty();
+        if has_begun {
+            self.split(self.blocks.len(), true, threshold, random);
+        }
+        has_begun
+    }
+
+    /// Ends the current phase before the block at `index`, and returns when that is.
+    fn split(&mut self, index: usize, is_marked: bool, threshold: f64, random: &mut fastrand::Rng) -> f64 {
         let mut whole = Block::default();
         for block in self.blocks.drain(..index) {
             whole.absorb(&block, ROWS_IN_A_LONG_PHASE, random);
         }
         let shifted_at_s = whole.span[1];
-        self.past.push(PastPhase { id: self.current_id, spans: vec![whole.span], whole });
+        let is_marked = std::mem::replace(&mut self.began_at_mark, is_marked) || is_marked;
+        self.past.push(PastPhase { id: self.current_id, spans: vec![whole.span], whole, is_marked });
         self.current_id += 1;
         self.merge_likest(threshold, random);
         for phase in &mut self.past {
@@ -87,7 +105,7 @@ impl Phases {
             let most_rows = (2.0 * part * ROWS_IN_A_LONG_PHASE as f64) as usize;
             phase.whole.profile.rows.limit(most_rows.max(ROWS_IN_A_BLOCK / 2), random);
         }
-        Some(shifted_at_s)
+        shifted_at_s
     }
 
     pub(crate) fn current_span(&self) -> Option<Span> {
@@ -118,6 +136,8 @@ impl Phases {
         let full = count > MOST_PHASES;
         let pairs =
             (if full { 1 } else { count - 1 }..count).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+        let pairs =
+            pairs.filter(|(earlier, later)| full || !(self.past[*earlier].is_marked || self.past[*later].is_marked));
         let distance = |(earlier, later): (usize, usize)| {
             let (a, b) = (&self.past[earlier].whole, &self.past[later].whole);
             // Of pairs that are equally unlike, blur the briefest.

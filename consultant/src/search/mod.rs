@@ -3,6 +3,7 @@
 mod experiment;
 mod groups;
 mod nominate;
+mod steering;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ pub(crate) use experiment::Experiment;
 use groups::Groups;
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
+use steering::Steering;
 use whyslow_hypotheses::{Catalogue, HypothesisId};
 use whyslow_metrics::{Focus, Grid, Measurement, Metric};
 
@@ -42,6 +44,7 @@ pub(crate) struct Search {
     graph: StableDiGraph<Experiment, ()>,
     nodes: BTreeMap<(HypothesisId, Focus), NodeIndex>,
     next_id: u64,
+    steering: Steering,
 }
 
 impl Search {
@@ -58,6 +61,7 @@ impl Search {
             graph: StableDiGraph::with_capacity(MOST_EXPERIMENTS, MOST_EXPERIMENTS),
             nodes: BTreeMap::new(),
             next_id: 0,
+            steering: Steering::default(),
         };
         search.open_children(None, "the search starts here");
         search
@@ -116,6 +120,7 @@ impl Search {
             let parent = (nomination.focus != nomination.parent).then_some(&nomination.parent);
             self.open(nomination.hypothesis, &nomination.focus, parent, nomination.share, &reason);
         }
+        self.refine_as_asked(table);
     }
 
     pub(crate) fn deadlock_hypothesis(&self) -> Option<HypothesisId> {
@@ -138,12 +143,7 @@ impl Search {
     }
 
     /// A verdict is about one phase, so a new phase puts them in doubt.
-    pub(crate) fn start_phase(&mut self, phase: u32, started_at_s: f64) {
-        self.log.record(
-            self.now_s,
-            Event::Phase { phase },
-            format!("the job's behaviour changed at {started_at_s:.1} s"),
-        );
+    pub(crate) fn start_phase(&mut self) {
         for node in self.sampled_nodes() {
             let experiment = &mut self.graph[node];
             experiment.forgive();
@@ -166,6 +166,7 @@ impl Search {
                 demand.urgent |= experiment.is_urgent();
             }
         }
+        self.add_asked_demands(&mut demands);
         demands
     }
 
@@ -233,9 +234,13 @@ impl Search {
         self.log.record(self.now_s, Event::Experiment { id, status }, reason);
     }
 
-    fn open_children(&mut self, parent: Option<HypothesisId>, reason: &str) {
+    fn sampled_children(&self, parent: Option<HypothesisId>) -> Vec<HypothesisId> {
         let proved = self.deadlock_hypothesis();
-        for child in self.catalogue.children(parent).into_iter().filter(|child| Some(*child) != proved) {
+        self.catalogue.children(parent).into_iter().filter(|child| Some(*child) != proved).collect()
+    }
+
+    fn open_children(&mut self, parent: Option<HypothesisId>, reason: &str) {
+        for child in self.sampled_children(parent) {
             self.open(child, &self.catalogue[child].root(), None, 1.0, &|| reason.to_owned());
         }
     }
@@ -253,9 +258,14 @@ impl Search {
         let node = match self.nodes.get(&key).copied() {
             Some(node) if self.graph[node].may_retry(self.now_s) => node,
             Some(_) => return,
+            None if self.is_pruned(id, focus) => return,
             None if self.graph.node_count() >= MOST_EXPERIMENTS && !self.evict() => return,
             None => self.add(key, narrows),
         };
+        self.test_afresh(node, suspicion, &reason());
+    }
+
+    fn test_afresh(&mut self, node: NodeIndex, suspicion: f64, reason: &str) {
         let experiment = &mut self.graph[node];
         experiment.open(suspicion);
         match experiment.source().and_then(|source| self.refusals.get(&source)).cloned() {
@@ -263,22 +273,25 @@ impl Search {
                 experiment.status = Status::Unmeasurable;
                 self.record(node, &refusal);
             }
-            None => self.record(node, &reason()),
+            None => self.record(node, reason),
         }
     }
 
-    fn add(&mut self, (id, focus): (HypothesisId, Focus), narrows: Option<&Focus>) -> NodeIndex {
+    fn threshold_of(&self, id: HypothesisId) -> f64 {
         let hypothesis = &self.catalogue[id];
         // One that only groups others must not hide a child whose threshold is lower.
         let grouped = self.catalogue.children(Some(id)).into_iter().filter(|_| hypothesis.refine.is_empty());
         let thresholds = grouped.map(|child| self.catalogue[child].threshold_or(self.threshold));
-        let threshold = thresholds.fold(hypothesis.threshold_or(self.threshold), f64::min);
-        let experiment =
-            Experiment::new(ExperimentId(self.next_id), id, hypothesis.metric, focus.clone(), threshold, self.now_s);
+        thresholds.fold(hypothesis.threshold_or(self.threshold), f64::min)
+    }
+
+    fn add(&mut self, (id, focus): (HypothesisId, Focus), narrows: Option<&Focus>) -> NodeIndex {
+        let (metric, threshold) = (self.catalogue[id].metric, self.threshold_of(id));
+        let experiment = Experiment::new(ExperimentId(self.next_id), id, metric, focus.clone(), threshold, self.now_s);
         self.next_id += 1;
 
         let by_where = narrows.into_iter().flat_map(|parent| [(id, parent.clone()), (id, Focus::default())]);
-        let lineage = std::iter::successors(self.catalogue.parent(id), |ancestor| self.catalogue.parent(*ancestor));
+        let lineage = self.catalogue.lineage(id).skip(1);
         let nearest = by_where
             .chain(lineage.map(|ancestor| (ancestor, self.catalogue[ancestor].root())))
             .find_map(|key| self.nodes.get(&key));
@@ -294,7 +307,9 @@ impl Search {
     /// Makes room by forgetting the oldest leaf that is least missed.
     fn evict(&mut self) -> bool {
         let is_leaf = |node: &NodeIndex| self.graph.neighbors(*node).next().is_none();
-        let spare = |node: &NodeIndex| self.graph[*node].status != Status::True && !self.is_root(&self.graph[*node]);
+        let spare = |node: &NodeIndex| {
+            !matches!(self.graph[*node].status, Status::True | Status::Pruned) && !self.is_root(&self.graph[*node])
+        };
         let worth = |node: &NodeIndex| {
             let experiment = &self.graph[*node];
             (experiment.is_open(), experiment.confirmed_at_s.is_some(), experiment.id)

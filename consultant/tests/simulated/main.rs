@@ -6,4 +6,5 @@ mod budget;
 mod driver;
 mod gain;
 mod own_hypotheses;
+mod steering;
 mod verdicts;

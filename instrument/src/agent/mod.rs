@@ -91,7 +91,8 @@ impl Agent {
         check(target.pid)?;
         let mut notices = Notices::default();
         let survey = survey();
-        let mut capabilities = Capabilities::default();
+        let host_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned();
+        let mut capabilities = Capabilities { host_name, ..Capabilities::default() };
         let mut refuse = |measurement, reason: &str| capabilities.refusals.insert(measurement, reason.into());
         if let Err(reason) = &survey.hardware_counters {
             refuse(Measurement::CacheMisses, reason);

@@ -1,20 +1,25 @@
 //! Drives the parts of the search from each input.
 
+mod orders;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use orders::Orders;
 use whyslow_hypotheses::Catalogue;
 use whyslow_metrics::{Batch, Capabilities, Limit, Measurement, Request};
 
 use crate::budget::{Budget, Demand};
 use crate::cues::Cues;
 use crate::findings::findings;
+use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::search::Search;
 use crate::steer::Steer;
 use crate::table::Table;
-use crate::view::{ExperimentId, Finding, Summary, View};
+use crate::usage::Usage;
+use crate::view::{Event, ExperimentId, Finding, Summary, View};
 use crate::{efficiency, summary, timeline};
 
 /// How much of the recent past nominates experiments.
@@ -54,6 +59,9 @@ pub struct Consultant {
     phases: Phases,
     search: Search,
     budget: Budget,
+    usage: Usage,
+    hosts: Hosts,
+    orders: Orders,
     /// Seeded, so that the same inputs always give the same search.
     random: fastrand::Rng,
     limits: Vec<Limit>,
@@ -76,6 +84,9 @@ impl Consultant {
             observer: Observer::default(),
             phases: Phases::default(),
             budget: Budget::new(settings.budget, &capabilities),
+            usage: Usage::default(),
+            hosts: Hosts::new(&capabilities),
+            orders: Orders::default(),
             search: Search::new(catalogue, settings.threshold, capabilities.refusals),
             random: fastrand::Rng::with_seed(0),
             limits: Vec::new(),
@@ -98,8 +109,9 @@ impl Consultant {
         match input {
             Input::Batch(batch) => self.handle_batch(batch),
             Input::Limit(limit) => self.note_limit(limit),
-            Input::Steer(_) => {}
+            Input::Steer(order) => self.steer(order),
             Input::Finished => {
+                self.hosts.finish();
                 self.check_shift(SHORTEST_LAST_PHASE_S);
                 self.request_changed |= self.budget.switch_all_off(&mut self.search.log);
             }
@@ -129,7 +141,7 @@ impl Consultant {
             decisions: self.search.log.decisions().to_vec(),
             lanes: self.observer.roster.lanes.clone(),
             grid: self.search.grid.clone(),
-            usage: Default::default(),
+            usage: self.usage.grid(),
             profile: ledger.profile_rows(),
             phases: ledger.phases,
         }
@@ -141,8 +153,10 @@ impl Consultant {
         if span[1] <= span[0] {
             return;
         }
+        self.follow_orders(&batch);
         let now_s = span[1];
         self.search.now_s = now_s;
+        self.hosts.hear(batch.host, now_s);
         self.lost_samples += batch.lost_samples;
         self.budget.account(&batch);
 
@@ -153,9 +167,15 @@ impl Consultant {
         }
         profile.looks.iter().for_each(|(measurement, looks)| *self.looks.entry(*measurement).or_default() += looks);
         timeline::record(&mut self.search.grid, span, &profile);
-        let outcome = self.search.test(span, &Table::new(vec![&profile], &self.observer.roster.lanes));
+        timeline::note_latest_calls(&mut self.observer.roster.lanes, &profile);
+        let table = Table::new(vec![&profile], &self.observer.roster.lanes);
+        self.usage.record(span, &table);
+        if self.orders.is_paused() {
+            return self.phases.record(span, profile, &mut self.random);
+        }
+        let outcome = self.search.test(span, &table);
         if outcome.surged {
-            (self.refinements, self.refine_at_s) = (0, now_s);
+            self.refine_often();
         }
         if outcome.confirmed {
             self.announce_at_s = Some(self.announce_at_s.unwrap_or(f64::INFINITY).min(now_s + 0.15));
@@ -178,14 +198,25 @@ impl Consultant {
         let now_s = self.search.now_s;
         self.check_shift_at_s = now_s + SHIFT_CHECK_INTERVAL_S;
         if let Some(shifted_at_s) = self.phases.detect_shift(self.search.threshold, shortest_s, &mut self.random) {
-            self.search.start_phase(self.phases.current_id, shifted_at_s);
-            self.looks.clear();
+            self.start_phase(&format!("the job's behaviour changed at {shifted_at_s:.1} s"));
             // What was confirmed just before the shift was noticed becomes a finding only now that it has a phase.
             if self.search.experiments().any(|experiment| experiment.confirmed_at_s >= Some(shifted_at_s)) {
                 self.announce_at_s = Some(now_s);
             }
-            (self.refinements, self.refine_at_s) = (0, now_s);
         }
+    }
+
+    fn start_phase(&mut self, reason: &str) {
+        self.search.log.record(self.search.now_s, Event::Phase { phase: self.phases.current_id }, reason);
+        self.looks.clear();
+        if !self.orders.is_paused() {
+            self.search.start_phase();
+            self.refine_often();
+        }
+    }
+
+    fn refine_often(&mut self) {
+        (self.refinements, self.refine_at_s) = (0, self.search.now_s);
     }
 
     /// Often after a change, and then once a second.
@@ -255,8 +286,8 @@ impl Consultant {
             too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
             ruled_out,
             not_tested,
-            paused: false,
-            hosts: Vec::new(),
+            paused: self.orders.is_paused(),
+            hosts: self.hosts.view(),
         }
     }
 
@@ -264,6 +295,8 @@ impl Consultant {
         let samples: f64 = ledger.table.rows.iter().map(|row| row.amount.samples).sum();
         let own = [
             self.search.groups.limit(),
+ self.search.pruning_limit(&ledger.table),
+ self.orders.limit(),
             (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
             self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name, and gains may be too high.".to_owned()),
             self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
