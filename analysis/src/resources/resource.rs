@@ -1,0 +1,102 @@
+//! The nodes of the three hierarchies, and which of them a row of the profile lies under.
+
+use std::sync::Arc;
+
+use whyslow_consultant::{ProfileRow, View};
+use whyslow_metrics::{Axis, CodeFocus, Focus, Frame, Function, HostId, LaneId, MachineFocus, Object, ObjectKind};
+
+/// Tells a node from its siblings, and stays the same as the run grows.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Resource {
+    Job,
+    Module(String),
+    /// With the runtime code that it calls.
+    Function(Arc<Function>),
+    Line(Arc<Frame>),
+    /// Absent where the stack goes no further.
+    Caller(Option<Arc<Function>>),
+    /// Stacks that have none of the job's own code.
+    Runtime,
+    /// Time for which there is no stack.
+    NoStack,
+    Host(HostId),
+    /// Every process with this command name. The host is given where there are several.
+    Process(String, Option<HostId>),
+    Thread(LaneId),
+    Kind(ObjectKind),
+    Object(Arc<Object>),
+    NoObject,
+}
+
+impl Resource {
+    /// Whether it stands for the time that the hierarchy has no place for.
+    pub fn is_remainder(&self) -> bool {
+        matches!(self, Self::Runtime | Self::NoStack | Self::NoObject)
+    }
+
+    /// Whether its time is known from samples alone, and not from counters.
+    pub(super) fn is_sampled(&self) -> bool {
+        use Resource::*;
+        matches!(self, Module(_) | Function(_) | Line(_) | Caller(_) | Runtime | Kind(_) | Object(_))
+    }
+
+    /// The focus that means just the same, if there is one.
+    pub(super) fn focus(&self) -> Option<Focus> {
+        let whole = Focus::default();
+        Some(match self {
+            Self::Job => whole,
+            Self::Module(module) => Focus { code: CodeFocus::Module(module.clone()), ..whole },
+            Self::Function(function) => Focus { code: CodeFocus::Function(Arc::clone(function)), ..whole },
+            Self::Process(name, None) => Focus { machine: MachineFocus::Process(name.clone()), ..whole },
+            Self::Thread(lane) => Focus { machine: MachineFocus::Thread(*lane), ..whole },
+            Self::Object(object) => Focus { object: Some(Arc::clone(object)), ..whole },
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn has_place(row: &ProfileRow, axis: Axis) -> bool {
+    match axis {
+        Axis::Code => row.stack.is_some(),
+        Axis::Machine => true,
+        Axis::Object => row.object.is_some(),
+    }
+}
+
+/// Visits every node under the root that holds `row`. `enter` takes a parent's index and gives its child's.
+pub(super) fn descend(
+    view: &View,
+    row: &ProfileRow,
+    axis: Axis,
+    has_hosts: bool,
+    mut enter: impl FnMut(usize, Resource) -> usize,
+) {
+    const ROOT: usize = 0;
+    match (axis, &row.stack, &row.object) {
+        (Axis::Code, None, _) => enter(ROOT, Resource::NoStack),
+        (Axis::Code, Some(stack), _) => match stack.own_depth().map(|depth| &stack.frames()[..=depth]) {
+            Some([outer @ .., own]) => {
+                let module = enter(ROOT, Resource::Module(own.function.module.clone()));
+                let function = enter(module, Resource::Function(Arc::clone(&own.function)));
+                let callers = || outer.iter().rev().map(|frame| &frame.function);
+                let caller = callers().find(|caller| !caller.runtime).or_else(|| callers().next());
+                enter(function, Resource::Line(Arc::clone(own)));
+                enter(function, Resource::Caller(caller.cloned()))
+            }
+            _ => enter(ROOT, Resource::Runtime),
+        },
+        (Axis::Machine, ..) => {
+            let process = view.lanes.get(usize::from(row.lane.0)).map_or(ROOT, |lane| {
+                let host = has_hosts.then_some(lane.host);
+                let parent = host.map_or(ROOT, |host| enter(ROOT, Resource::Host(host)));
+                enter(parent, Resource::Process(lane.process.clone(), host))
+            });
+            enter(process, Resource::Thread(row.lane))
+        }
+        (Axis::Object, _, None) => enter(ROOT, Resource::NoObject),
+        (Axis::Object, _, Some(object)) => {
+            let kind = enter(ROOT, Resource::Kind(object.kind));
+            enter(kind, Resource::Object(Arc::clone(object)))
+        }
+    };
+}

@@ -1,0 +1,49 @@
+//! What lanes, hosts and activities are called. Names hold text from the job, and are not yet safe to print.
+
+use whyslow_analysis::timeline::Activity;
+use whyslow_consultant::{Host, HostState, View};
+use whyslow_metrics::{HostId, Lane, LatestCall};
+use whyslow_report::names::{base_name, function};
+use whyslow_report::words::duration;
+
+pub(crate) fn lane_name(lane: &Lane) -> String {
+    match lane.tid {
+        Some(tid) => format!("{} {tid}", lane.thread.as_ref().unwrap_or(&lane.process)),
+        None => format!("{} (pool)", lane.process),
+    }
+}
+
+pub(crate) fn host_name(view: &View, id: HostId) -> String {
+    let host = view.summary.hosts.iter().find(|host| host.id == id);
+    host.map_or_else(|| format!("host {}", id.0), |host| host.name.clone())
+}
+
+pub(super) fn host_state(host: &Host) -> String {
+    match host.state {
+        HostState::Reporting => "reporting".to_owned(),
+        HostState::Silent => format!("silent since {}", duration(host.heard_at_s)),
+        HostState::Finished => format!("finished at {}", duration(host.heard_at_s)),
+    }
+}
+
+pub(super) fn activity(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Computing => "computing",
+        Activity::Kernel => "kernel",
+        Activity::Waiting => "waiting",
+        Activity::Queued => "waiting for a processor",
+    }
+}
+
+/// Such as "save → fsync (log.c:12)". Parts are dropped from the end until it fits, if they can be.
+pub(super) fn call(latest: &LatestCall, columns: usize) -> String {
+    let frame = latest.frame.as_ref();
+    let mut parts: Vec<String> = frame.map(|frame| function(&frame.function.name)).into_iter().collect();
+    let arrow = if parts.is_empty() { "" } else { " → " };
+    parts.extend(latest.call.as_ref().map(|call| format!("{arrow}{}", function(&call.name))));
+    parts.extend(frame.and_then(|frame| Some(format!(" ({}:{})", base_name(frame.file.as_ref()?), frame.line?))));
+    while parts.len() > 1 && parts.concat().chars().count() > columns {
+        parts.pop();
+    }
+    parts.concat()
+}
