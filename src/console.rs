@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use crossbeam::channel::{Sender, bounded};
+use crossbeam::channel::{Receiver, Sender, bounded};
 use whyslow_report::TextOptions;
 
 const QUEUE_LENGTH: usize = 256;
@@ -19,10 +20,13 @@ enum Message {
     Text(String),
     /// Dropped when all before it is written.
     Flush(Sender<()>),
+    /// Nothing more is written until it disconnects.
+    Hold(Receiver<()>),
 }
 
 /// The thread starts with the first message, so that forks come before it and it inherits their signal mask.
 static WRITER: OnceLock<Sender<Message>> = OnceLock::new();
+static PANICKED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn print(mut text: String) {
     if !text.ends_with('\n') {
@@ -42,8 +46,22 @@ pub(crate) fn flush() {
     }
 }
 
-pub(crate) fn take_over_panic_messages() {
-    panic::set_hook(Box::new(|panic| print(format!("whyslow has a bug, which does not affect the job: it {panic}"))));
+/// Keeps later messages back until `released` disconnects.
+pub(crate) fn hold_until(released: Receiver<()>) {
+    let _ = WRITER.get_or_init(start_writer).try_send(Message::Hold(released));
+}
+
+/// `also` is called at a panic on any thread.
+pub(crate) fn take_over_panic_messages(also: impl Fn() + Send + Sync + 'static) {
+    panic::set_hook(Box::new(move |panic| {
+        PANICKED.store(true, Ordering::Relaxed);
+        print(format!("whyslow has a bug, which does not affect the job: it {panic}"));
+        also();
+    }));
+}
+
+pub(crate) fn has_panicked() -> bool {
+    PANICKED.load(Ordering::Relaxed)
 }
 
 fn start_writer() -> Sender<Message> {
@@ -54,6 +72,7 @@ fn start_writer() -> Sender<Message> {
             match message {
                 Message::Text(text) => _ = write_patiently(&mut io::stderr(), text.as_bytes()),
                 Message::Flush(done) => drop(done),
+                Message::Hold(released) => _ = released.recv(),
             }
         }
     });

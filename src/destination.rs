@@ -33,6 +33,11 @@ impl Destination {
         Self::prepare(Path::new("/dev/stdout"))
     }
 
+    /// A stream may lead to the terminal.
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.kind, Kind::Stream(_))
+    }
+
     /// A reader that has gone, as after `| head`, is no error.
     pub(crate) fn write(self, text: &str) -> anyhow::Result<()> {
         let written = match self.kind {

@@ -2,19 +2,22 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod companion;
 mod console;
 mod destination;
 mod options;
 mod recorder;
 mod search;
 mod slow_program;
+mod ui;
+mod viewer;
 
 use std::process::ExitCode;
 use std::{env, panic};
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{attach, demo, doctor, report, run};
+use crate::commands::{attach, demo, doctor, report, run, watch};
 
 /// Says why a running job is slow, where, when, and what a fix would save.
 #[derive(Parser)]
@@ -34,6 +37,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Say what this machine allows, what each refusal costs, and how to lift it
     Doctor,
+    /// Explore a saved run in the terminal, or follow one that is still going
+    Watch(watch::Arguments),
     /// Print the report of a saved run
     Report(report::Arguments),
     #[command(name = demo::JOB_COMMAND, hide = true)]
@@ -62,6 +67,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Attach(arguments) => attach::main(&arguments),
         Command::Demo(arguments) => demo::main(arguments),
         Command::Doctor => doctor::main(),
+        Command::Watch(arguments) => watch::main(&arguments),
         Command::Report(arguments) => report::main(&arguments),
         Command::DemoJob => Ok(slow_program::main()),
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use whyslow_consultant::Settings;
 
 #[derive(clap::Args)]
@@ -18,6 +19,11 @@ pub(crate) struct SearchOptions {
     /// The smallest share of the run, or of one phase, that is worth reporting
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = fraction)]
     threshold: f64,
+    /// Watch and steer the search in the terminal; what the job would write there goes to a file
+    #[arg(long)]
+    pub(crate) tui: bool,
+    #[command(flatten)]
+    pub(crate) sources: SourceOptions,
     /// Also test the hypotheses in this TOML file, which may override built-in ones and name groups of functions
     #[arg(long, value_name = "FILE")]
     pub(crate) hypotheses: Option<PathBuf>,
@@ -29,10 +35,21 @@ pub(crate) struct SearchOptions {
     pub(crate) quiet: bool,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct SourceOptions {
+    /// Look in this folder for source files that have moved; repeatable
+    #[arg(long = "source-dir", value_name = "DIR", value_parser = PathBufValueParser::new().try_map(folder))]
+    pub(crate) source_dirs: Vec<PathBuf>,
+}
+
 impl SearchOptions {
     pub(crate) fn settings(&self) -> Settings {
         Settings { budget: self.budget, threshold: self.threshold }
     }
+}
+
+fn folder(path: PathBuf) -> Result<PathBuf, &'static str> {
+    if path.is_dir() { Ok(path) } else { Err("give a folder that exists") }
 }
 
 fn fraction(percentage: &str) -> Result<f64, &'static str> {

@@ -14,6 +14,8 @@ const LONGEST_GAP: Duration = Duration::from_secs(30);
 /// The gap after a save as a multiple of what that save took: as a rule, and when there is a new finding to keep.
 const ROUTINE_GAP: u32 = 1000;
 const URGENT_GAP: u32 = 300;
+/// The gap while `whyslow watch` follows the file, unless the urgent gap is longer.
+const FOLLOWED_GAP: Duration = Duration::from_secs(1);
 const LONGEST_NAME: usize = 40;
 
 pub(crate) struct Recorder {
@@ -21,13 +23,14 @@ pub(crate) struct Recorder {
     started: Instant,
     due: Instant,
     due_if_urgent: Instant,
+    look_for_followers_at: Instant,
 }
 
 impl Recorder {
     pub(crate) fn create(chosen: Option<&Path>, info: &RunInfo) -> Result<Self, Error> {
         let file = chosen.map_or_else(|| create_by_default(&default_name(info)), RunFile::create)?;
         let started = Instant::now();
-        Ok(Self { file, started, due: started + FIRST_SAVE, due_if_urgent: started })
+        Ok(Self { file, started, due: started + FIRST_SAVE, due_if_urgent: started, look_for_followers_at: started })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -41,6 +44,12 @@ impl Recorder {
     /// A failure here needs no telling: the next save replaces everything, and the last one is checked.
     pub(crate) fn save_if_due(&mut self, run: impl FnOnce() -> Run) {
         let began = Instant::now();
+        if began >= self.look_for_followers_at {
+            self.look_for_followers_at = began + FOLLOWED_GAP;
+            if self.file.is_followed() {
+                self.hurry();
+            }
+        }
         if began >= self.due {
             let _ = self.file.save(&run());
             let (now, took) = (Instant::now(), began.elapsed());
@@ -51,6 +60,10 @@ impl Recorder {
 
     pub(crate) fn save(&mut self, run: &Run) -> Result<(), Error> {
         self.file.save(run)
+    }
+
+    pub(crate) fn finish(&mut self, run: &Run) -> Result<(), Error> {
+        self.file.finish(run)
     }
 
     pub(crate) fn discard(self) {

@@ -1,22 +1,27 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io, path};
 
 use anyhow::ensure;
 use crossbeam::channel::{Receiver, RecvTimeoutError, select};
-use whyslow_consultant::{Consultant, Input};
+use whyslow_consultant::{Consultant, Input, Steer};
 use whyslow_hypotheses::Catalogue;
 use whyslow_instrument::{Agent, Stopper, Target};
 use whyslow_metrics::Limit;
 use whyslow_store::{Ending, Run, RunInfo};
+use whyslow_tui::Control;
 
+use crate::companion::JobOutput;
 use crate::console;
 use crate::destination::Destination;
 use crate::options::SearchOptions;
 use crate::recorder::Recorder;
+use crate::ui::{Ui, Wish};
+use crate::viewer::Viewer;
 
 /// How long the last batch may take, as when it needs the first reading of a large file's symbols.
 const LAST_BATCH_PATIENCE: Duration = Duration::from_secs(10);
@@ -54,8 +59,7 @@ impl<'a> Plan<'a> {
             attached: !target.launched,
             host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned(),
             started_unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            complete: false,
-            ending: None,
+            ..RunInfo::default()
         };
         // The agent's clock starts with it, so everything slow comes first.
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
@@ -67,7 +71,16 @@ impl<'a> Plan<'a> {
             }
         };
         let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
-        let mut search = Search { agent, consultant, recorder, info, json: self.json, quiet: self.options.quiet };
+        let mut search = Search {
+            agent,
+            consultant,
+            recorder,
+            info,
+            json: self.json,
+            quiet: self.options.quiet,
+            viewer: Viewer::default(),
+            output: None,
+        };
         search.pass_on_requests();
         Ok(search)
     }
@@ -77,8 +90,19 @@ impl<'a> Plan<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Halt {
     AsAsked,
+    /// The user has quit the UI, and left the job running.
+    Left,
     /// The agent ended by itself: the job has gone, or something failed.
     AgentEnded,
+    Failed,
+}
+
+/// How much a search saw of what it was meant to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    Whole,
+    /// The user ended it early.
+    Left,
     Failed,
 }
 
@@ -89,9 +113,35 @@ pub(crate) struct Search {
     info: RunInfo,
     json: Option<Destination>,
     quiet: bool,
+    viewer: Viewer,
+    output: Option<JobOutput>,
 }
 
 impl Search {
+    /// Makes the file for what the job would have written to the terminal.
+    pub(crate) fn divert_output(&mut self) -> anyhow::Result<()> {
+        self.info.output = Some(self.output.insert(JobOutput::create(self.recorder.path())?).path().to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn output(&self) -> Option<&Path> {
+        self.info.output.as_deref()
+    }
+
+    /// If the UI cannot be opened, the search goes on unattended.
+    pub(crate) fn show_in(&mut self, ui: &Arc<Ui>, source_dirs: &[PathBuf]) {
+        let control = if self.info.attached { Control::Attached } else { Control::Launched };
+        match ui.open(control, source_dirs, &self.info, self.recorder.path()) {
+            Ok(session) => self.viewer = Viewer::new(session),
+            Err(error) => console::complain(&error),
+        }
+    }
+
+    /// For a search that has ended before its job.
+    pub(crate) fn close_ui(&mut self) {
+        self.viewer.close();
+    }
+
     /// Searches until `end` gives a message or is closed, and then switches everything off.
     pub(crate) fn follow(&mut self, end: &Receiver<()>) -> Halt {
         let halt = catch_unwind(AssertUnwindSafe(|| self.take_batches(end))).unwrap_or(Halt::Failed);
@@ -100,10 +150,16 @@ impl Search {
     }
 
     fn take_batches(&mut self, end: &Receiver<()>) -> Halt {
-        let batches = self.agent.batches().clone();
-        loop {
+        let (batches, wishes) = (self.agent.batches().clone(), self.viewer.wishes());
+        let halt = loop {
+            self.viewer.show_if_due(|| Run { info: self.info.clone(), view: self.consultant.view() });
             select! {
-                recv(end) -> _ => break,
+                recv(end) -> _ => break Halt::AsAsked,
+                recv(wishes) -> wish => match wish {
+                    Ok(Wish::Steer(steer)) => self.steer(steer),
+                    Ok(Wish::Save) => self.save_now(),
+                    Ok(Wish::Leave) | Err(_) => break Halt::Left,
+                },
                 recv(batches) -> batch => match batch {
                     Ok(batch) => self.consultant.handle(Input::Batch(batch)),
                     Err(_) => return Halt::AgentEnded,
@@ -112,15 +168,26 @@ impl Search {
             self.pass_on_requests();
             self.announce_findings();
             self.recorder.save_if_due(|| Run { info: self.info.clone(), view: self.consultant.view() });
-        }
+        };
         self.agent.finish();
         let deadline = Instant::now() + LAST_BATCH_PATIENCE;
         loop {
             match batches.recv_deadline(deadline) {
                 Ok(batch) => self.consultant.handle(Input::Batch(batch)),
-                Err(RecvTimeoutError::Disconnected) => return Halt::AsAsked,
+                Err(RecvTimeoutError::Disconnected) => return halt,
                 Err(RecvTimeoutError::Timeout) => return Halt::Failed,
             }
+        }
+    }
+
+    fn steer(&mut self, steer: Steer) {
+        self.consultant.handle(Input::Steer(steer));
+        self.viewer.hurry();
+    }
+
+    fn save_now(&mut self) {
+        if let Err(error) = self.recorder.save(&Run { info: self.info.clone(), view: self.consultant.view() }) {
+            self.viewer.say(error.to_string());
         }
     }
 
@@ -133,30 +200,41 @@ impl Search {
     fn announce_findings(&mut self) {
         while let Some(finding) = self.consultant.poll_finding() {
             self.recorder.hurry();
-            if !self.quiet {
+            self.viewer.hurry();
+            if !self.quiet && !self.viewer.is_watching() {
                 console::print(whyslow_report::progress_line(&finding, console::has_colour(&io::stderr())));
             }
         }
     }
 
-    /// Saves the run and writes the reports. Says whether every file was written.
-    pub(crate) fn conclude(&mut self, complete: bool, ending: Option<Ending>) -> bool {
-        let info = RunInfo { complete, ending, ..self.info.clone() };
-        catch_unwind(AssertUnwindSafe(|| self.write_results(info))).unwrap_or_else(|_| {
+    /// Saves the run, lets the user explore it if the UI is open, and reports. Says whether every file was written.
+    pub(crate) fn conclude(&mut self, coverage: Coverage, ending: Option<Ending>) -> bool {
+        catch_unwind(AssertUnwindSafe(|| self.write_results(coverage, ending))).unwrap_or_else(|_| {
+            self.viewer.close();
             console::print(format!("whyslow: what was last saved is in {}", self.recorder.path().display()));
             false
         })
     }
 
-    fn write_results(&mut self, info: RunInfo) -> bool {
+    fn write_results(&mut self, coverage: Coverage, ending: Option<Ending>) -> bool {
+        let mut info = RunInfo { complete: coverage == Coverage::Whole, ending, ..self.info.clone() };
+        if ending.is_some() && self.output.as_ref().is_some_and(JobOutput::is_empty) {
+            info.output = None;
+        }
         if !info.complete {
-            let sentence = "The search failed before the job's end, so what came later was not seen.".into();
+            let how = if coverage == Coverage::Left { "was ended on request" } else { "failed" };
+            let sentence = format!("The search {how} before the job's end, so what came later was not seen.");
             self.consultant.handle(Input::Limit(Limit { topic: "cut short".into(), sentence }));
         }
         self.consultant.handle(Input::Finished);
         let mut run = Run { info, view: self.consultant.view() };
-        let saved = self.recorder.save(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();
-        let json = self.json.take().map_or(Ok(()), |file| file.write(&whyslow_report::json(&run)));
+        let saved =
+            self.recorder.finish(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();
+        let write_json = |to: Option<Destination>| to.map_or(Ok(()), |to| to.write(&whyslow_report::json(&run)));
+        let json = write_json(self.json.take_if(|destination| !destination.is_stream()));
+        self.viewer.explore(&run);
+        let json = json.and(write_json(self.json.take()));
+        self.output.take().into_iter().for_each(|output| output.present(ending.is_some()));
         let layout = console::text_options(&io::stderr(), saved.then(|| self.recorder.path()));
         console::print(whyslow_report::text(&run, &layout));
         json.inspect_err(console::complain).is_ok() && saved
@@ -166,5 +244,6 @@ impl Search {
     pub(crate) fn abandon(self) {
         self.agent.finish();
         self.recorder.discard();
+        self.output.into_iter().for_each(JobOutput::discard);
     }
 }

@@ -9,6 +9,7 @@
 
 mod parent;
 mod relay;
+mod streams;
 pub(crate) mod title;
 mod witness;
 
@@ -19,6 +20,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -32,6 +34,7 @@ use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 
 use self::relay::Relay;
 pub use self::relay::{EndRequests, allow_background_writes};
+pub use self::streams::job_writes_to_terminal;
 use self::witness::Witness;
 use crate::Stopper;
 use crate::stopper::Channel;
@@ -45,6 +48,16 @@ const HELPER_PATIENCE: Duration = Duration::from_millis(100);
 const REPORT_PATIENCE: Duration = Duration::from_secs(60);
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A UI that has the terminal while the job runs, and after it has ended.
+pub trait Attendant: Send + Sync {
+    /// whyslow has had this signal, and so has the job.
+    fn hear(&self, signal: Signal);
+    /// While it is, whyslow is not stuck, however long ago the job ended.
+    fn is_present(&self) -> bool;
+    /// Gives the terminal back at once.
+    fn restore(&self);
+}
+
 /// A job that is forked, and waits before its exec. Dropping it ends that process, with the command never run.
 pub struct HeldJob {
     job: Job,
@@ -54,7 +67,8 @@ pub struct HeldJob {
 
 impl HeldJob {
     /// Call it before starting any thread. From here on, signals sent to whyslow are passed to the job.
-    pub fn fork(command: &[OsString]) -> io::Result<(Self, Stopper)> {
+    /// With an `attendant`, the job is kept off the terminal.
+    pub fn fork(command: &[OsString], attendant: Option<Arc<dyn Attendant>>) -> io::Result<(Self, Stopper)> {
         let command = command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
         let inherited = InheritedDescriptors::find();
         relay::block_signals()?;
@@ -66,32 +80,30 @@ impl HeldJob {
         let (channel, helper_channel) = Channel::pair()?;
         let (mut news, helper_news) = UnixStream::pair()?;
         let (gate, job_gate) = UnixStream::pair()?;
-        let our_gate = gate.as_raw_fd();
+        let (our_gate, is_attended) = (gate.as_raw_fd(), attendant.is_some());
         let helper = process::fork(move || {
             // The held job learns that whyslow has gone from the gate's closing, so it must not hold this end itself.
             process::close_in_child(our_gate);
-            parent::run(&command, job_gate, helper_news, helper_channel)
+            parent::run(&command, is_attended, job_gate, helper_news, helper_channel)
         })?;
         let pid = match receive_number(&mut news)? {
             errno @ ..0 => return Err(io::Error::from_raw_os_error(-errno)),
             pid => Pid::from_raw(pid),
         };
         let (witness, witness_pid) = Witness::fork()?;
-        Relay::start(pid, helper, witness)?;
-        Ok((
-            Self { job: Job { pid, helper, witness: witness_pid, news, status: OnceLock::new() }, gate, inherited },
-            Stopper::new(helper, channel),
-        ))
+        Relay::start(pid, helper, witness, attendant.clone())?;
+        let job = Job { pid, helper, witness: witness_pid, news, status: OnceLock::new(), attendant };
+        Ok((Self { job, gate, inherited }, Stopper::new(helper, channel)))
     }
 
     pub fn pid(&self) -> u32 {
         self.job.pid.as_raw().cast_unsigned()
     }
 
-    /// Lets the job exec. An error is that of the exec.
-    pub fn release(mut self) -> io::Result<Arc<Job>> {
+    /// Lets the job exec, with the file `output` in place of the terminal. An error is that of the exec.
+    pub fn release(mut self, output: Option<&Path>) -> io::Result<Arc<Job>> {
         // The gate closes on exec. It is also closed if the job was killed while held, which `wait` will tell.
-        let _ = self.gate.write_all(&[1]);
+        let _ = streams::send_output(&mut self.gate, output);
         if let Ok(errno) = receive_number(&mut self.gate) {
             return Err(io::Error::from_raw_os_error(errno));
         }
@@ -112,6 +124,7 @@ pub struct Job {
     /// Brings the job's pid and then its wait status. Closing it lets the helper reap the job.
     news: UnixStream,
     status: OnceLock<Result<ExitStatus, Errno>>,
+    attendant: Option<Arc<dyn Attendant>>,
 }
 
 impl Job {
@@ -127,8 +140,11 @@ impl Job {
             let mut waited = Duration::ZERO;
             while waited < REPORT_PATIENCE && !crash::has_happened() {
                 thread::sleep(WATCH_INTERVAL);
-                waited += WATCH_INTERVAL;
+                if !job.attendant.as_ref().is_some_and(|attendant| attendant.is_present()) {
+                    waited += WATCH_INTERVAL;
+                }
             }
+            job.attendant.iter().for_each(|attendant| attendant.restore());
             job.exit_alike(status)
         };
         thread::Builder::new().name("watch".into()).spawn(watch).map(drop)
@@ -178,11 +194,11 @@ impl Job {
     }
 }
 
-fn send_number(to: &mut impl Write, number: i32) -> io::Result<()> {
+pub(crate) fn send_number(to: &mut impl Write, number: i32) -> io::Result<()> {
     to.write_all(&number.to_ne_bytes())
 }
 
-fn receive_number(from: &mut impl Read) -> io::Result<i32> {
+pub(crate) fn receive_number(from: &mut impl Read) -> io::Result<i32> {
     let mut bytes = [0; size_of::<i32>()];
     from.read_exact(&mut bytes)?;
     Ok(i32::from_ne_bytes(bytes))

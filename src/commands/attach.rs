@@ -1,16 +1,18 @@
 //! `whyslow attach`
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::Context;
 use crossbeam::channel::{Receiver, bounded};
-use whyslow_instrument::{EndRequests, Stopper, Target};
+use whyslow_instrument::{Attendant, EndRequests, Stopper, Target};
 
 use crate::console;
 use crate::options::SearchOptions;
-use crate::search::{Halt, Plan};
+use crate::search::{Coverage, Halt, Plan};
+use crate::ui::Ui;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -27,24 +29,29 @@ pub(crate) struct Arguments {
 pub(crate) fn main(&Arguments { pid, length, ref options }: &Arguments) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(options)?;
     let requests = EndRequests::catch()?;
+    let ui = options.tui.then(Ui::for_search).transpose()?;
     let stopper = (!options.never_stop).then(Stopper::spawn).transpose().context("cannot start a helper process")?;
-    console::take_over_panic_messages();
+    console::take_over_panic_messages(|| {});
+    ui.iter().for_each(|ui| ui.aim(pid, None));
     let mut search = plan.start(Target { pid, launched: false }, command_of(pid), stopper)?;
-    if length.is_none() && !options.quiet {
+    if let Some(ui) = &ui {
+        search.show_in(ui, &options.sources.source_dirs);
+    } else if length.is_none() && !options.quiet {
         console::print(format!(
             "whyslow: searching process {pid} until it ends; Ctrl-C reports now and leaves it running"
         ));
     }
-    let complete = match search.follow(&first_of(requests, length)) {
-        Halt::AsAsked => true,
+    let complete = match search.follow(&first_of(requests, length, ui)) {
+        Halt::AsAsked | Halt::Left => true,
         Halt::AgentEnded => command_line(pid).is_empty(),
         Halt::Failed => false,
     };
-    Ok(if search.conclude(complete, None) && complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let coverage = if complete { Coverage::Whole } else { Coverage::Failed };
+    Ok(if search.conclude(coverage, None) && complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Gives a message at the first signal, or when the time is up.
-fn first_of(requests: EndRequests, length: Option<Duration>) -> Receiver<()> {
+fn first_of(requests: EndRequests, length: Option<Duration>, ui: Option<Arc<Ui>>) -> Receiver<()> {
     let (end, ended) = bounded(2);
     if let Some(length) = length {
         let end = end.clone();
@@ -54,7 +61,8 @@ fn first_of(requests: EndRequests, length: Option<Duration>) -> Receiver<()> {
         });
     }
     thread::spawn(move || {
-        requests.wait();
+        let signal = requests.wait();
+        ui.iter().for_each(|ui| ui.hear(signal));
         end.send(())
     });
     ended

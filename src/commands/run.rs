@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use crossbeam::channel::{RecvTimeoutError, bounded};
-use whyslow_instrument::{HeldJob, Target};
+use whyslow_instrument::{HeldJob, Target, job_writes_to_terminal};
 use whyslow_store::Ending;
 
 use crate::console;
 use crate::options::SearchOptions;
-use crate::search::{Halt, Plan};
+use crate::search::{Coverage, Halt, Plan};
+use crate::ui::Ui;
 
 const STATUS_DELAY: Duration = Duration::from_millis(500);
 pub(crate) const NOT_STARTED: u8 = 125;
@@ -30,15 +31,25 @@ pub(crate) struct Arguments {
     pub(super) command: Vec<OsString>,
 }
 
-/// Returns only if the job did not start. Otherwise whyslow ends as the job did.
+/// Returns only if the job did not start, or the user left it running. Otherwise whyslow ends as the job did.
 pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(options)?;
-    let (held, stopper) = HeldJob::fork(command).context("cannot start a process for the job")?;
-    console::take_over_panic_messages();
+    let ui = options.tui.then(Ui::for_search).transpose()?;
+    let attendant = ui.clone().map(|ui| ui as _);
+    let (held, stopper) = HeldJob::fork(command, attendant).context("cannot start a process for the job")?;
+    console::take_over_panic_messages(|| {});
+    ui.iter().for_each(|ui| ui.aim(held.pid(), Some(stopper.helper_pid())));
     let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let target = Target { pid: held.pid(), launched: true };
     let mut search = plan.start(target, words, (!options.never_stop).then_some(stopper))?;
-    let job = match held.release() {
+    if options.tui
+        && job_writes_to_terminal()
+        && let Err(error) = search.divert_output()
+    {
+        search.abandon();
+        return Err(error);
+    }
+    let job = match held.release(search.output()) {
         Ok(job) => job,
         Err(error) => {
             search.abandon();
@@ -47,12 +58,21 @@ pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result
     };
     let (running, ended) = bounded(0);
     let watching = job.watch(move || drop(running));
+    ui.iter().for_each(|ui| search.show_in(ui, &options.sources.source_dirs));
     let halt = search.follow(&ended);
+    if halt == Halt::Left {
+        search.conclude(Coverage::Left, None);
+        console::print(format!("whyslow: the job is still running, as process {}", target.pid));
+        return Ok(ExitCode::SUCCESS);
+    }
     // The agent can see the job go before its status arrives.
     let ends_too = || ended.recv_timeout(STATUS_DELAY) == Err(RecvTimeoutError::Disconnected);
     let saw_the_end = halt == Halt::AsAsked || (halt == Halt::AgentEnded && ends_too());
+    if !saw_the_end {
+        search.close_ui();
+    }
     let status = job.wait().context("cannot learn how the job ended")?;
-    search.conclude(watching.is_ok() && saw_the_end, ending(status));
+    search.conclude(if watching.is_ok() && saw_the_end { Coverage::Whole } else { Coverage::Failed }, ending(status));
     console::flush();
     job.exit_alike(status)
 }

@@ -1,6 +1,6 @@
 //! Creating a run file and saving to it.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::error::Fault;
+use crate::presence::Party;
 use crate::{Error, Run, schema};
 
 /// How long a save waits for a reader. One that fails in mid-run is made good by the next; the last is not.
@@ -29,6 +30,8 @@ const SETTINGS: &str = "
 pub struct RunFile {
     path: PathBuf,
     database: Connection,
+    /// Holds the writer's lock. Closing it sooner than the database would release SQLite's locks too.
+    file: File,
 }
 
 impl RunFile {
@@ -39,13 +42,14 @@ impl RunFile {
         if let Some(taken) = [path.clone(), journal_of(&path)].into_iter().find(|p| p.symlink_metadata().is_ok()) {
             return Err(Error::Exists(taken));
         }
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
-            Ok(file) => drop(file),
+        let file = match OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path) {
+            Ok(file) => file,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(Error::Exists(path)),
             Err(error) => return Err(Error::Create { path, reason: error.to_string() }),
-        }
+        };
+        Party::Writer.announce(&file);
         match initialise(&path) {
-            Ok(database) => Ok(Self { path, database }),
+            Ok(database) => Ok(Self { path, database, file }),
             Err(fault) => {
                 remove(&path);
                 Err(Error::Create { path, reason: fault.reason() })
@@ -55,7 +59,19 @@ impl RunFile {
 
     /// Replaces the saved run, wholly or not at all. After a failure, a later save may still succeed.
     pub fn save(&mut self, run: &Run) -> Result<(), Error> {
-        replace(&mut self.database, run).map_err(|fault| fault.while_saving(&self.path))
+        replace(&mut self.database, run, WAIT_IN_MID_RUN).map_err(|fault| fault.while_saving(&self.path))
+    }
+
+    /// Saves for the last time, and lets followers know that.
+    pub fn finish(&mut self, run: &Run) -> Result<(), Error> {
+        let saved = replace(&mut self.database, run, WAIT_AT_END);
+        Party::Writer.withdraw(&self.file);
+        saved.map_err(|fault| fault.while_saving(&self.path))
+    }
+
+    /// Whether a [`Follower`](crate::Follower) has the file open.
+    pub fn is_followed(&self) -> bool {
+        Party::Follower.is_present(&self.file) == Some(true)
     }
 
     pub fn path(&self) -> &Path {
@@ -86,13 +102,12 @@ fn initialise(path: &Path) -> Result<Connection, Fault> {
     database.set_prepared_statement_cache_capacity(64);
     database.pragma_update(None, "application_id", schema::APPLICATION_ID)?;
     schema::migrate(&mut database)?;
-    replace(&mut database, &Run::default())?;
+    replace(&mut database, &Run::default(), WAIT_IN_MID_RUN)?;
     Ok(database)
 }
 
-fn replace(database: &mut Connection, run: &Run) -> Result<(), Fault> {
-    let is_last = run.info.complete || run.info.ending.is_some();
-    database.busy_timeout(if is_last { WAIT_AT_END } else { WAIT_IN_MID_RUN })?;
+fn replace(database: &mut Connection, run: &Run, wait: Duration) -> Result<(), Fault> {
+    database.busy_timeout(wait)?;
     let transaction = database.transaction()?;
     schema::write(&transaction, run)?;
     Ok(transaction.commit()?)

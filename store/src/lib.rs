@@ -5,8 +5,10 @@
 
 mod error;
 mod file;
+mod follower;
 mod grid;
 mod load;
+mod presence;
 mod profile;
 mod records;
 mod run;
@@ -15,5 +17,6 @@ mod stored;
 
 pub use error::Error;
 pub use file::RunFile;
+pub use follower::Follower;
 pub use load::load;
 pub use run::{Ending, Run, RunInfo, SourceNote};

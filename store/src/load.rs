@@ -29,7 +29,7 @@ pub fn load(path: impl AsRef<Path>) -> Result<Run, Error> {
 }
 
 /// Looks at the header alone, since SQLite leaves files beside some databases merely by opening them.
-fn identify(path: &Path) -> Result<(), Error> {
+pub(crate) fn identify(path: &Path) -> Result<(), Error> {
     let unreadable = |error: io::Error| Fault::from(error).while_loading(path);
     let refuse = |what| Err(Error::NotARunFile { path: path.into(), what });
     let metadata = fs::metadata(path).map_err(unreadable)?;

@@ -12,7 +12,7 @@ mod cost;
 mod job;
 mod naming;
 mod perf;
-mod proc;
+pub(crate) mod proc;
 mod raw;
 mod sampling;
 mod survey;

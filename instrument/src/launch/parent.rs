@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{Pid, execvp};
 
-use super::send_number;
+use super::{send_number, streams};
 use crate::stopper::{Channel, service, step};
 use crate::sys::inheritance;
 use crate::sys::process::{self, Change};
@@ -23,9 +23,15 @@ use crate::sys::process::{self, Change};
 const NEVER_STARTED: i32 = 125;
 
 /// It lives as long as the job even if whyslow does not, since a job may have asked for a signal at its parent's death.
-pub(super) fn run(command: &[CString], gate: UnixStream, mut news: UnixStream, channel: Channel) -> i32 {
+pub(super) fn run(
+    command: &[CString],
+    is_attended: bool,
+    gate: UnixStream,
+    mut news: UnixStream,
+    channel: Channel,
+) -> i32 {
     let _ = prctl::set_child_subreaper(true);
-    let job = match process::fork(move || exec_when_released(command, gate)) {
+    let job = match process::fork(move || exec_when_released(command, is_attended, gate)) {
         Ok(job) => job,
         Err(error) => {
             let _ = send_number(&mut news, -error.raw_os_error().unwrap_or(Errno::EAGAIN as i32));
@@ -44,10 +50,17 @@ pub(super) fn run(command: &[CString], gate: UnixStream, mut news: UnixStream, c
     service::exit_when_idle()
 }
 
-fn exec_when_released(command: &[CString], mut gate: UnixStream) -> i32 {
-    let Some(program) = command.first().filter(|_| gate.read_exact(&mut [0]).is_ok()) else { return NEVER_STARTED };
-    inheritance::restore();
-    let Err(errno) = execvp(program, command);
+fn exec_when_released(command: &[CString], is_attended: bool, mut gate: UnixStream) -> i32 {
+    let (Some(program), Ok(output)) = (command.first(), streams::receive_output(&mut gate)) else {
+        return NEVER_STARTED;
+    };
+    let errno = if is_attended && let Err(error) = streams::leave_terminal(&output) {
+        Errno::try_from(error).unwrap_or(Errno::EIO)
+    } else {
+        inheritance::restore();
+        let Err(errno) = execvp(program, command);
+        errno
+    };
     let _ = send_number(&mut gate, errno as i32);
     NEVER_STARTED
 }

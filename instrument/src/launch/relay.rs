@@ -1,5 +1,6 @@
 //! What whyslow does with signals: under `run` it passes them on, and under `attach` they end the search.
 
+use std::sync::Arc;
 use std::{io, thread};
 
 use nix::libc;
@@ -8,6 +9,7 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
+use super::Attendant;
 use super::witness::Witness;
 use crate::stopper::task;
 use crate::sys::signals;
@@ -35,11 +37,17 @@ pub(super) struct Relay {
     job: Pid,
     helper: Pid,
     witness: Witness,
+    attendant: Option<Arc<dyn Attendant>>,
 }
 
 impl Relay {
-    pub(super) fn start(job: Pid, helper: Pid, witness: Witness) -> io::Result<()> {
-        let mut relay = Self { job, helper, witness };
+    pub(super) fn start(
+        job: Pid,
+        helper: Pid,
+        witness: Witness,
+        attendant: Option<Arc<dyn Attendant>>,
+    ) -> io::Result<()> {
+        let mut relay = Self { job, helper, witness, attendant };
         let incoming = SignalFd::with_flags(&caught(), SfdFlags::SFD_CLOEXEC)?;
         let relay_all = move || {
             while let Ok(Some(signal)) = incoming.read_signal() {
@@ -67,6 +75,9 @@ impl Relay {
             }
             _ => {}
         }
+        if let (Some(attendant), Ok(signal)) = (&self.attendant, Signal::try_from(signal)) {
+            attendant.hear(signal);
+        }
     }
 }
 
@@ -83,7 +94,7 @@ impl EndRequests {
         Ok(Self(set))
     }
 
-    pub fn wait(&self) {
-        let _ = self.0.wait();
+    pub fn wait(&self) -> Signal {
+        self.0.wait().unwrap_or(SIGTERM)
     }
 }

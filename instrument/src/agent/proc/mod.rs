@@ -9,7 +9,8 @@ use std::str::FromStr;
 
 pub(super) use file::{Allowance, KeptFile, Permit, read};
 pub(super) use maps::{Mapping, code_mappings};
-pub(super) use task::{Blockage, Io, SchedStat, Stat, SystemCall};
+pub(crate) use task::Stat;
+pub(super) use task::{Blockage, Io, SchedStat, SystemCall};
 
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
@@ -33,16 +34,16 @@ pub(super) fn field(text: &[u8], key: &str) -> Option<u64> {
 }
 
 /// The entries of a folder whose names are numbers: processes, threads or descriptors.
-pub(super) fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+pub(crate) fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
-pub(super) fn children(pid: u32, tid: u32) -> Vec<u32> {
+pub(crate) fn children(pid: u32, tid: u32) -> Vec<u32> {
     let text = read(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
     words(&text).filter_map(number).collect()
 }
 
-pub(super) fn stat(pid: u32, tid: u32) -> Option<Stat> {
+pub(crate) fn stat(pid: u32, tid: u32) -> Option<Stat> {
     Stat::parse(&read(format!("/proc/{pid}/task/{tid}/stat")).ok()?)
 }
 

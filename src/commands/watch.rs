@@ -1,0 +1,55 @@
+//! `whyslow watch`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use whyslow_instrument::{Attendant, EndRequests};
+use whyslow_store::{Follower, Run};
+use whyslow_tui::Control;
+
+use crate::console;
+use crate::options::SourceOptions;
+use crate::ui::{self, Session, Ui};
+
+/// How often to look at a file that has no writer, or that could not be read.
+const SLOW_GAP: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The .whyslow file that `run` or `attach` saved, or is still saving
+    run: PathBuf,
+    #[command(flatten)]
+    sources: SourceOptions,
+}
+
+pub(crate) fn main(Arguments { run: path, sources }: &Arguments) -> anyhow::Result<ExitCode> {
+    let (follower, run) = Follower::open(path)?;
+    let ui = Ui::for_file()?;
+    let (requests, listener) = (EndRequests::catch()?, Arc::clone(&ui));
+    thread::spawn(move || listener.hear(requests.wait()));
+    let session = ui.open(Control::None, &sources.source_dirs, &run.info, path)?;
+    follow(follower, run, &session);
+    Ok(if console::has_panicked() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn follow(mut follower: Follower, mut run: Run, session: &Session) {
+    let mut shown_as_live = None;
+    while session.is_open() {
+        let has_writer = follower.has_writer();
+        let (fresh, cost) = ui::costed(|| follower.reload());
+        let mut gap = if has_writer && fresh.is_ok() { ui::SHORTEST_GAP } else { SLOW_GAP };
+        match fresh {
+            Ok(Some(fresh)) => (run, shown_as_live) = (fresh, None),
+            Ok(None) => {}
+            Err(error) => session.say(error.to_string()),
+        }
+        let is_live = has_writer && !run.info.complete;
+        if shown_as_live.replace(is_live) != Some(is_live) {
+            gap = gap.max(session.show(run.clone(), is_live, cost));
+        }
+        session.linger(if run.info.complete { Duration::MAX } else { gap });
+    }
+}
