@@ -3,5 +3,20 @@
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
 
+mod app;
+mod chart;
+mod chrome;
+mod cursor;
+mod findings;
+mod grid;
+mod orders;
+mod output;
 mod pane;
+mod panes;
+mod search;
+mod source;
 mod theme;
+mod timeline;
+
+pub use app::App;
+pub use orders::{Control, Options, Order, Parting, Progress};

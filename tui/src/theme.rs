@@ -1,5 +1,7 @@
 //! The styles of the UI. They use the terminal's own palette and background, so they suit light and dark alike.
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 
 pub(crate) struct Theme {
@@ -37,5 +39,11 @@ impl Theme {
             waiting: tint(Color::Blue),
             queued: tint(Color::Magenta),
         }
+    }
+
+    /// Highlights what has been drawn in `row`. Reversed colours would make a patchwork of it, so they are dropped.
+    pub(crate) fn select(&self, row: Rect, buffer: &mut Buffer) {
+        let plain = if self.has_colour { self.selected.fg(Color::Reset) } else { self.selected };
+        buffer.set_style(row, plain.not_dim());
     }
 }

@@ -1,0 +1,68 @@
+//! The row of tabs.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use whyslow_report::names::elide;
+
+use crate::pane::Scene;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tab {
+    Search,
+    Findings,
+    Grid,
+    Source,
+    Timeline,
+    Output,
+}
+
+impl Tab {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Search, Self::Findings, Self::Grid, Self::Source, Self::Timeline, Self::Output];
+
+    pub(crate) fn next(self) -> Self {
+        Self::ALL[(self as usize + 1) % Self::ALL.len()]
+    }
+
+    pub(crate) fn previous(self) -> Self {
+        Self::ALL[(self as usize + Self::ALL.len() - 1) % Self::ALL.len()]
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        ["Search", "Findings", "Grid", "Source", "Timeline", "Output"][self as usize]
+    }
+
+    fn width(self) -> usize {
+        " 1  ".len() + self.name().len()
+    }
+}
+
+pub(crate) fn at(column: u16) -> Option<Tab> {
+    let mut end = 0;
+    Tab::ALL.into_iter().find(|tab| {
+        end += tab.width();
+        usize::from(column) < end
+    })
+}
+
+pub(crate) fn draw(area: Rect, buffer: &mut Buffer, scene: &Scene, current: Tab) {
+    let theme = scene.theme;
+    let spans = Tab::ALL.into_iter().flat_map(|tab| {
+        let (number, name) = (tab as usize + 1, tab.name());
+        if tab == current {
+            vec![Span::styled(format!("[{number} {name}]"), theme.accent.patch(theme.heading).patch(theme.selected))]
+        } else {
+            vec![Span::styled(format!(" {number} "), theme.faint), Span::raw(format!("{name} "))]
+        }
+    });
+    let tabs: Line = spans.collect();
+    if !scene.filter.is_empty() {
+        let room = usize::from(area.width).saturating_sub(tabs.width() + 3);
+        Line::from(Span::styled(format!("/{} ", elide(scene.filter, room)), theme.warning))
+            .right_aligned()
+            .render(area, buffer);
+    }
+    buffer.set_line(area.x, area.y, &tabs, area.width);
+}

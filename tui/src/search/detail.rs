@@ -1,0 +1,175 @@
+//! All that is known of the selected row.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Widget};
+use whyslow_consultant::{Cause, ExperimentView, Finding, Place};
+use whyslow_report::names::{self, base_name, elide, safe};
+use whyslow_report::words::{self, duration, fine_percent, percent};
+
+use super::Shown;
+use super::fields::{self, Field};
+use super::label::label;
+use super::mark::Mark;
+use super::outline::{Key, Row};
+use super::place::locate;
+use super::playback::subject;
+use crate::chart::Chart;
+use crate::theme::Theme;
+
+/// With fewer rows than this, the chart stands beside the verdict.
+const ROOMY: u16 = 18;
+const VERDICT_ROWS: u16 = 3;
+const VERDICT_COLUMNS: u16 = 43;
+const CHART_ROWS: u16 = 7;
+
+pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
+    let (theme, experiment) = (shown.scene.theme, &shown.experiments[row.node]);
+    let finding = shown.finding(row);
+    let title = match (row.key, finding) {
+        (Key::Rejected(_), _) => format!("{} ruled out", row.members.len()),
+        (Key::Alike(_), _) => format!("{} threads alike", row.members.len()),
+        (_, Some((rank, finding))) => format!("#{} {}", rank + 1, finding.title),
+        (_, None) => label(experiment, None, &shown.scene.run.view.lanes),
+    };
+    let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+    let title = Span::styled(elide(&title, usize::from(area.width).saturating_sub(4)), theme.heading);
+    rule(title, area.width, theme).render(top, buffer);
+    let body = body.inner(Margin::new(1, 0));
+    if !row.members.is_empty() {
+        return Paragraph::new(members(shown, row, body)).render(body, buffer);
+    }
+
+    let is_roomy = body.height >= ROOMY;
+    let (length, rest) = (Constraint::Length, Constraint::Fill(1));
+    let [verdict_area, chart_area, fields_area] = if is_roomy {
+        Layout::vertical([length(VERDICT_ROWS), length(CHART_ROWS), rest]).spacing(1).areas(body)
+    } else {
+        let [upper, lower] = Layout::vertical([length(VERDICT_ROWS), rest]).areas(body);
+        let [left, right] = Layout::horizontal([length(VERDICT_COLUMNS), rest]).areas(upper);
+        [left, right, lower]
+    };
+    let finding = finding.map(|(_, finding)| finding);
+    Paragraph::new(verdict(shown, experiment, finding)).render(verdict_area, buffer);
+    draw_chart(chart_area, buffer, shown, experiment, finding);
+    fields::draw(fields_area, buffer, theme, &account(shown, experiment, finding), is_roomy);
+}
+
+/// A line across the pane, with a title in it.
+pub(super) fn rule<'a>(title: Span<'a>, width: u16, theme: &Theme) -> Line<'a> {
+    let rest = format!(" {}", "─".repeat(usize::from(width).saturating_sub(title.width() + 3)));
+    Line::from(vec![Span::styled("─ ", theme.faint), title, Span::styled(rest, theme.faint)])
+}
+
+fn members(shown: &Shown, row: &Row, area: Rect) -> Vec<Line<'static>> {
+    let rows = usize::from(area.height);
+    let listed = if row.members.len() > rows { rows.saturating_sub(1) } else { rows };
+    let line = |member: &usize| {
+        let figure = measured(&shown.experiments[*member]).unwrap_or_else(|| "not measured".to_owned());
+        let room = usize::from(area.width).saturating_sub(20).min(40);
+        Line::raw(format!("{:<room$}  {figure}", elide(&shown.label(*member), room)))
+    };
+    let more = row.members.len().checked_sub(listed).filter(|more| *more > 0);
+    let more = more.map(|more| Line::styled(format!("and {more} more; Enter unfolds them"), shown.scene.theme.faint));
+    row.members.iter().take(listed).map(line).chain(more).collect()
+}
+
+fn measured(experiment: &ExperimentView) -> Option<String> {
+    let value = experiment.value?;
+    Some(experiment.interval.map_or_else(|| percent(value), |interval| words::share(value, interval)))
+}
+
+fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Line<'static>> {
+    let (theme, mark) = (shown.scene.theme, Mark::of(experiment));
+    let mut standing = Line::from(Span::styled(format!("{} {}", mark.symbol(), mark.name()), mark.style(theme)));
+    standing.extend(experiment.confirmed_at_s.map(|at_s| Span::raw(format!(", confirmed at {}", duration(at_s)))));
+    let threshold = Some(experiment.threshold).filter(|threshold| threshold.is_finite());
+    let against = threshold.map(|threshold| format!("; threshold {}", fine_percent(threshold))).unwrap_or_default();
+    let share = match (finding, measured(experiment)) {
+        (Some(finding), _) => format!("{} while it held", words::share(finding.share, finding.interval)),
+        (None, Some(share)) => format!("{share} of the time"),
+        (None, None) => "not measured".to_owned(),
+    };
+    let saving = finding.map(|finding| {
+        let saved = duration(finding.gain * shown.scene.run.view.summary.elapsed_s);
+        let fix = if finding.gain_if_halved.is_some() { "Removing" } else { "Fixing" };
+        match finding.gain {
+            _ if !finding.cycle.is_empty() => Line::styled("Its threads are stuck for good", theme.hot),
+            _ if finding.harmless => Line::raw("Harmless: it does not delay the job"),
+            gain => Line::styled(format!("{fix} it saves about {} ({saved})", percent(gain)), theme.hot),
+        }
+    });
+    [standing, Line::raw(share + &against)].into_iter().chain(saving).collect()
+}
+
+fn draw_chart(area: Rect, buffer: &mut Buffer, shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) {
+    let view = &shown.scene.run.view;
+    let cell = view.grid.cell(experiment.metric, &experiment.focus).map(|cell| &cell.histogram);
+    let whole = finding.map(|finding| &finding.history).filter(|history| !history.buckets().is_empty()).or(cell);
+    let Some(whole) = whole else { return };
+    let (histogram, phases) = match shown.playback {
+        Some(playback) => (playback.past(whole), playback.phases(view)),
+        None => (whole.clone(), view.phases.clone()),
+    };
+    let chart = Chart {
+        histogram: &histogram,
+        span: [0.0, view.summary.elapsed_s],
+        top: 1.0,
+        label: percent,
+        threshold: Some(experiment.threshold),
+        phases: &phases,
+        theme: shown.scene.theme,
+    };
+    chart.render(area, buffer);
+}
+
+fn account(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Field> {
+    let (theme, view) = (shown.scene.theme, &shown.scene.run.view);
+    // The profile is of the whole run, which in playback has not happened yet.
+    let place = shown.playback.is_none().then(|| locate(experiment, finding, view)).flatten();
+    let log = shown.playback.map_or(&view.decisions[..], |playback| playback.made(view));
+    let latest = log.iter().rfind(|decision| subject(&decision.event) == Some(experiment.id));
+    let field = |name, text: String, style| Field { name, parts: vec![safe(&text)], style };
+    let fields = [
+        place.map(|place| Field { name: "Stack", parts: stack(&place), style: theme.accent }),
+        finding.and_then(|finding| finding.cause.as_ref()).map(|found| field("Cause", cause(found), Style::new())),
+        finding.map(|finding| field("Advice", finding.advice.clone(), Style::new())),
+        latest.map(|entry| field("Log", format!("at {}: {}", duration(entry.at_s), entry.reason), theme.faint)),
+    ];
+    fields.into_iter().flatten().filter(|field| field.parts.iter().any(|part| !part.is_empty())).collect()
+}
+
+/// Innermost first, from the runtime call that the job's own code made.
+fn stack(place: &Place) -> Vec<String> {
+    let own = place.stack.iter().rposition(|name| Some(name) == place.function.as_ref());
+    let frames = place.stack.iter().enumerate().take(own.map_or(usize::MAX, |own| own + 2)).rev();
+    let named = frames.map(|(depth, name)| if Some(depth) == own { sited(name, place) } else { names::function(name) });
+    let mut frames: Vec<String> = named.collect();
+    if frames.is_empty() {
+        frames.extend(place.function.as_ref().map(|name| sited(name, place)));
+    }
+    frames.extend(place.truncated.then(|| "(outer frames are missing)".to_owned()));
+    frames.iter_mut().skip(1).for_each(|frame| frame.insert_str(0, "← "));
+    frames
+}
+
+fn sited(function: &str, place: &Place) -> String {
+    match (place.file.as_deref().map(base_name), place.line) {
+        (Some(file), Some(line @ 1..)) => format!("{} ({}:{line})", names::function(function), safe(file)),
+        _ => names::function(function),
+    }
+}
+
+fn cause(cause: &Cause) -> String {
+    let place = &cause.place;
+    let who = match (&place.thread, place.tid, &place.process) {
+        (Some(thread), Some(tid), _) => format!("thread {thread} ({tid})"),
+        (_, _, Some(process)) => format!("a thread of {process}"),
+        _ => "another thread".to_owned(),
+    };
+    let code = place.function.as_ref().map(|function| format!(" in {}", sited(function, place))).unwrap_or_default();
+    let rank = cause.finding.map(|index| format!(", #{}", index.saturating_add(1))).unwrap_or_default();
+    format!("{who} is {}{code}{rank}{}", cause.activity, if cause.inferred { " (inferred)" } else { "" })
+}

@@ -1,0 +1,86 @@
+//! The symbols of the tree.
+
+use ratatui::style::Style;
+use whyslow_consultant::{ExperimentView, Status};
+
+use crate::theme::Theme;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mark {
+    True,
+    WasTrue,
+    False,
+    Undecided,
+    Queued,
+    Unmeasurable,
+    Pruned,
+    /// Stands beside one of the others.
+    Measuring,
+}
+
+impl Mark {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::True,
+        Self::WasTrue,
+        Self::False,
+        Self::Undecided,
+        Self::Queued,
+        Self::Unmeasurable,
+        Self::Pruned,
+        Self::Measuring,
+    ];
+
+    pub(super) fn of(experiment: &ExperimentView) -> Self {
+        match experiment.status {
+            Status::False if experiment.confirmed_at_s.is_some() => Self::WasTrue,
+            status => Self::of_status(status),
+        }
+    }
+
+    pub(super) fn of_status(status: Status) -> Self {
+        match status {
+            Status::True => Self::True,
+            Status::False => Self::False,
+            Status::Undecided => Self::Undecided,
+            Status::Queued => Self::Queued,
+            Status::Unmeasurable => Self::Unmeasurable,
+            Status::Pruned => Self::Pruned,
+        }
+    }
+
+    pub(crate) fn symbol(self) -> &'static str {
+        self.wording().0
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        self.wording().1
+    }
+
+    pub(crate) fn meaning(self) -> &'static str {
+        self.wording().2
+    }
+
+    fn wording(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::True => ("●", "true", "true: its share of time is past the │ that marks the threshold"),
+            Self::WasTrue => ("◐", "was true", "true earlier in the run, and false now"),
+            Self::False => ("○", "false", "false: its share of time is below the threshold"),
+            Self::Undecided => ("?", "undecided", "undecided: there are too few samples to tell"),
+            Self::Queued => ("…", "queued", "queued: the budget cannot pay for its measurement yet"),
+            Self::Unmeasurable => ("⊘", "unmeasurable", "unmeasurable on this machine"),
+            Self::Pruned => ("×", "pruned", "pruned by you"),
+            Self::Measuring => ("~", "measuring", "a measurement is on for its sake"),
+        }
+    }
+
+    pub(crate) fn style(self, theme: &Theme) -> Style {
+        match self {
+            Self::True => theme.hot,
+            Self::WasTrue => theme.warning,
+            Self::False => theme.good,
+            Self::Undecided | Self::Measuring => theme.accent,
+            Self::Queued => theme.queued,
+            Self::Unmeasurable | Self::Pruned => theme.faint,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Draws the rows of the tree, and the legend above them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use whyslow_consultant::{ExperimentView, Finding};
+use whyslow_report::names::elide;
+use whyslow_report::words::percent;
+
+use super::Shown;
+use super::label::label;
+use super::mark::Mark;
+use super::outline::{Key, Row};
+use crate::theme::Theme;
+
+/// Deeper rows are indented no further.
+const MOST_GUIDES: usize = 10;
+const MOST_NAMED: usize = 12;
+const VALUE_COLUMNS: usize = 5;
+
+pub(super) fn draw_legend(area: Rect, buffer: &mut Buffer, shown: &Shown) {
+    let theme = shown.scene.theme;
+    let marks = shown.tree.marks.iter().filter(|mark| **mark != Mark::Measuring || shown.is_measuring());
+    let legend = |gap: &str| -> Line {
+        let entry = |mark: &Mark| {
+            let name = Span::styled(format!("{}{gap}", mark.name()), theme.faint);
+            [Span::styled(format!(" {}", mark.symbol()), mark.style(theme)), Span::raw(gap.to_owned()), name]
+        };
+        marks.clone().flat_map(entry).collect()
+    };
+    let (roomy, width) = (legend(" "), usize::from(area.width));
+    let heading = Span::styled("│threshold, share ", theme.faint);
+    if roomy.width() + heading.width() < width && !shown.tree.nodes.is_empty() {
+        heading.into_right_aligned_line().render(area, buffer);
+    }
+    if roomy.width() <= width { roomy } else { legend("") }.render(area, buffer);
+}
+
+pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is_selected: bool) {
+    let (theme, experiment) = (shown.scene.theme, &shown.experiments[row.node]);
+    let mark = Mark::of(experiment);
+    let finding = shown.finding(row);
+
+    let mut figures = Line::from_iter(finding.map(|(rank, finding)| Span::styled(tag(rank, finding), theme.hot)));
+    let is_measured = shown.is_measuring() && shown.members(row).any(|member| member.instrumented);
+    let measuring = if is_measured { Mark::Measuring.symbol() } else { " " };
+    figures.push_span(Span::styled(format!(" {measuring} "), Mark::Measuring.style(theme)));
+    let cells = if area.width < 100 { 10 } else { 20 };
+    let gauge = match row.key {
+        Key::Rejected(_) => Vec::new(),
+        _ => gauge(mean(shown.members(row)), experiment.threshold, cells, mark, theme),
+    };
+    // A row with no gauge may run on into its place.
+    let label_end = usize::from(area.width).saturating_sub(match row.key {
+        Key::Rejected(_) => 1,
+        _ => figures.width() + cells + 1 + VALUE_COLUMNS + 2,
+    });
+    if !gauge.is_empty() {
+        figures.extend(gauge);
+        figures.right_aligned().render(area, buffer);
+    }
+
+    let mut line = Line::from(vec![
+        Span::raw(if is_selected { "›" } else { " " }),
+        Span::styled(guides(row), theme.faint),
+        Span::styled(mark.symbol(), mark.style(theme)),
+        Span::raw(" "),
+    ]);
+    let fold = match row.is_open {
+        Some(false) => " ▸",
+        Some(true) if !row.members.is_empty() => " ▾",
+        _ => "",
+    };
+    let style = match mark {
+        _ if finding.is_some() => theme.heading,
+        Mark::False | Mark::Unmeasurable | Mark::Pruned => theme.faint,
+        _ => Style::new(),
+    };
+    let room = label_end.saturating_sub(line.width() + fold.chars().count());
+    line.extend([Span::styled(text(shown, row, room), style), Span::styled(fold, theme.accent)]);
+    line.render(area, buffer);
+    if is_selected {
+        // Reversed, a gauge would read as its opposite.
+        theme.select(Rect { width: area.width.saturating_sub((cells + VALUE_COLUMNS + 3) as u16), ..area }, buffer);
+    }
+}
+
+fn tag(rank: usize, finding: &Finding) -> String {
+    match finding.gain {
+        _ if finding.harmless => format!("#{} harmless", rank + 1),
+        gain @ 0.005.. if finding.cycle.is_empty() => format!("#{} saves {}", rank + 1, percent(gain)),
+        _ => format!("#{}", rank + 1),
+    }
+}
+
+fn guides(row: &Row) -> String {
+    let guide = |level: usize| match (level, (row.continues >> level) & 1 == 1) {
+        (0, true) => "├ ",
+        (0, false) => "└ ",
+        (_, true) => "│ ",
+        (_, false) => "  ",
+    };
+    (0..row.depth.min(MOST_GUIDES)).rev().map(guide).collect()
+}
+
+fn text(shown: &Shown, row: &Row, room: usize) -> String {
+    match row.key {
+        Key::Experiment(_) => elide(&shown.label(row.node), room),
+        Key::Alike(_) => {
+            let mut shared = shown.experiments[row.node].clone();
+            let parent = shown.parent(row.node);
+            shared.focus.machine = parent.map(|parent| parent.focus.machine.clone()).unwrap_or_default();
+            let adds =
+                parent.is_none_or(|parent| parent.hypothesis != shared.hypothesis || parent.focus != shared.focus);
+            let what = if adds { format!(", {}", label(&shared, parent, &[])) } else { String::new() };
+            elide(&format!("{} threads alike{what}", row.members.len()), room)
+        }
+        Key::Rejected(_) => {
+            let mut text = format!("{} ruled out", row.members.len());
+            for (index, member) in row.members.iter().take(MOST_NAMED).enumerate() {
+                let longer = format!("{text}{} {}", if index == 0 { ":" } else { "," }, shown.label(*member));
+                if Span::raw(&longer).width() + 1 > room {
+                    return text + "…";
+                }
+                text = longer;
+            }
+            if row.members.len() > MOST_NAMED { text + "…" } else { text }
+        }
+    }
+}
+
+fn mean<'a>(experiments: impl Iterator<Item = &'a ExperimentView>) -> Option<f64> {
+    let values = experiments.filter_map(|experiment| experiment.value);
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    Some(sum / count).filter(|mean| mean.is_finite())
+}
+
+/// A bar from none to all of the time, and its figure. However it rounds, the bar is on the right side of the mark.
+fn gauge(value: Option<f64>, threshold: f64, cells: usize, mark: Mark, theme: &Theme) -> Vec<Span<'static>> {
+    let Some(value) = value else {
+        return vec![Span::styled(format!("{:>width$} ", "-", width = cells + 1 + VALUE_COLUMNS), theme.faint)];
+    };
+    let cell = |share: f64| ((share * cells as f64).round() as usize).min(cells);
+    let marked = cell(threshold).clamp(1, cells - 1);
+    let filled = if value > threshold { cell(value).max(marked + 1) } else { cell(value) };
+    let part = |from: usize, to: usize| {
+        let split = filled.clamp(from, to);
+        [Span::styled("■".repeat(split - from), mark.style(theme)), Span::styled("·".repeat(to - split), theme.faint)]
+    };
+    let figure = if (0.0..0.005).contains(&value) && value > 0.0 { "<1%".to_owned() } else { percent(value) };
+    let mut spans = part(0, marked).to_vec();
+    if threshold.is_finite() {
+        spans.push(Span::raw("│"));
+    }
+    spans.extend(part(marked, cells));
+    spans.push(Span::raw(format!("{figure:>VALUE_COLUMNS$} ")));
+    spans
+}

@@ -1,0 +1,92 @@
+//! The search graph as a tree, in which each experiment appears once.
+
+use std::collections::{BTreeSet, HashMap};
+
+use whyslow_consultant::{ExperimentId, ExperimentView, Finding};
+
+use super::mark::Mark;
+
+/// Its nodes are in the order of the experiments that it was made from.
+#[derive(Default)]
+pub(super) struct Tree {
+    pub(super) nodes: Vec<Node>,
+    pub(super) roots: Vec<usize>,
+    /// Those in use, for the legend.
+    pub(super) marks: BTreeSet<Mark>,
+    indices: HashMap<u64, usize>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Node {
+    pub(super) parent: Option<usize>,
+    /// Those that lead to the best findings come first.
+    pub(super) children: Vec<usize>,
+    /// The index of its best finding.
+    pub(super) finding: Option<usize>,
+    /// The best finding here or beneath.
+    pub(super) leads_to: Option<usize>,
+    /// It and everything beneath it are false, and always were.
+    pub(super) is_rejected: bool,
+}
+
+impl Tree {
+    pub(super) fn new(experiments: &[ExperimentView], findings: &[Finding]) -> Self {
+        let indices = experiments.iter().enumerate().map(|(index, experiment)| (experiment.id.0, index)).collect();
+        let node = |experiment| Node { is_rejected: Mark::of(experiment) == Mark::False, ..Node::default() };
+        let mut tree = Self { nodes: experiments.iter().map(node).collect(), indices, ..Self::default() };
+        for (rank, finding) in findings.iter().enumerate().rev() {
+            if let Some(index) = tree.find(finding.experiment) {
+                tree.nodes[index] = Node { finding: Some(rank), leads_to: Some(rank), ..Node::default() };
+            }
+        }
+        let mut youngest_first: Vec<usize> = (0..experiments.len()).collect();
+        youngest_first.sort_by_key(|index| std::cmp::Reverse(experiments[*index].id));
+        for index in youngest_first {
+            let experiment = &experiments[index];
+            tree.marks.insert(Mark::of(experiment));
+            tree.marks.extend(experiment.instrumented.then_some(Mark::Measuring));
+            let children = std::mem::take(&mut tree.nodes[index].children);
+            tree.nodes[index].children = tree.in_order(children, experiments);
+            match tree.nearest_parent(experiment, experiments) {
+                Some(parent) => tree.adopt(parent, index),
+                None => tree.roots.push(index),
+            }
+        }
+        let roots = std::mem::take(&mut tree.roots);
+        tree.roots = tree.in_order(roots, experiments);
+        tree
+    }
+
+    pub(super) fn find(&self, id: ExperimentId) -> Option<usize> {
+        self.indices.get(&id.0).copied()
+    }
+
+    /// The node, its parent, and so on up.
+    pub(super) fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |index| self.nodes[*index].parent)
+    }
+
+    /// A parent is older than its child. Holding to that leaves a damaged graph no cycle.
+    fn nearest_parent(&self, child: &ExperimentView, experiments: &[ExperimentView]) -> Option<usize> {
+        let parents = child.parents.iter().filter(|id| **id < child.id).filter_map(|id| self.find(*id));
+        parents.max_by_key(|index| (experiments[*index].hypothesis == child.hypothesis, experiments[*index].id))
+    }
+
+    fn adopt(&mut self, parent: usize, child: usize) {
+        self.nodes[child].parent = Some(parent);
+        let Node { leads_to, is_rejected, .. } = self.nodes[child];
+        let parent = &mut self.nodes[parent];
+        parent.children.push(child);
+        parent.leads_to = parent.leads_to.into_iter().chain(leads_to).min();
+        parent.is_rejected &= is_rejected;
+    }
+
+    /// By nothing that changes from one batch to the next, so that rows keep still.
+    fn in_order(&self, mut siblings: Vec<usize>, experiments: &[ExperimentView]) -> Vec<usize> {
+        siblings.sort_by_key(|index| {
+            let node = &self.nodes[*index];
+            (node.leads_to.unwrap_or(usize::MAX), node.is_rejected, experiments[*index].id)
+        });
+        siblings
+    }
+}
