@@ -7,13 +7,15 @@ mod tests;
 
 use rustc_hash::FxHashMap;
 use whyslow_consultant::View;
-use whyslow_metrics::{Axis, Bucket, Cell, Measurement, Metric, State, Wait};
+use whyslow_metrics::{Axis, Bucket, Cell, Function, Measurement, Metric, State, Wait};
 
 use crate::histograms::combine;
+use crate::timeline::Activity;
 pub use period::Period;
 pub use resource::Resource;
 
-/// The kinds of time that a profile tells apart, the broadest first.
+/// The kinds of time that a profile tells apart, the broadest first. The total is the sum of the next four, so here it
+/// includes waiting for a processor.
 pub const METRICS: [Metric; 17] = {
     use Metric::*;
     [
@@ -57,7 +59,8 @@ impl Times {
     fn of(state: State, time_s: f64) -> Self {
         let part = |is_included| if is_included { time_s } else { 0.0 };
         Self {
-            by_metric: METRICS.map(|metric| part(metric.includes(state))),
+            by_metric: METRICS
+                .map(|metric| part(metric.includes(state) || (metric == Metric::TotalTime && state.is_queued()))),
             unknown_wait_s: part(state.wait() == Some(Wait::Unknown)),
         }
     }
@@ -75,8 +78,8 @@ impl Times {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub resource: Resource,
-    /// Indices into [`Resources::nodes`]. They add up to this node, but a function is divided twice: among its lines,
-    /// and among its callers.
+    /// Indices into [`Resources::nodes`]. They add up to this node, but a function may be divided twice: among its
+    /// lines, and among its callers.
     pub children: Vec<usize>,
     times: Times,
 }
@@ -95,7 +98,8 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn new(view: &View, axis: Axis, period: Period) -> Self {
+    /// `divides` chooses the functions that get their lines and callers, which would be most of the nodes.
+    pub fn new(view: &View, axis: Axis, period: Period, divides: impl Fn(&Function) -> bool) -> Self {
         let node = |resource| Node { resource, children: Vec::new(), times: Times::default() };
         let mut nodes = vec![node(Resource::Job)];
         let mut indices = FxHashMap::<(usize, Resource), usize>::default();
@@ -111,7 +115,7 @@ impl Resources {
                 continue;
             }
             nodes[0].times.add(&times);
-            resource::descend(view, row, axis, has_hosts, |parent, resource| {
+            resource::descend(view, row, axis, has_hosts, &divides, |parent, resource| {
                 let index = *indices.entry((parent, resource)).or_insert_with_key(|(_, resource)| {
                     let index = nodes.len();
                     nodes.push(node(resource.clone()));
@@ -174,14 +178,14 @@ impl Resources {
         let focus = node.resource.focus()?;
         let kept = |metric| view.usage.cell(metric, &focus);
         self.period.clip(match metric {
-            Metric::TotalTime => total([Metric::UserTime, Metric::SystemTime, Metric::WaitTime].map(kept))?,
+            Metric::TotalTime => total(Activity::ALL.map(|activity| kept(activity.metric())))?,
             _ => kept(metric)?.clone(),
         })
     }
 }
 
 /// A kind of time that never occurred has no cell. A gap in any other is a gap in their sum.
-fn total(parts: [Option<&Cell>; 3]) -> Option<Cell> {
+fn total(parts: [Option<&Cell>; Activity::ALL.len()]) -> Option<Cell> {
     let histograms: Vec<_> = parts.iter().flatten().map(|cell| &cell.histogram).collect();
     let histogram = combine(&histograms, |buckets| {
         let covered_s = buckets.iter().map(|bucket| bucket.covered_s).fold(f64::INFINITY, f64::min);

@@ -112,7 +112,12 @@ impl GridPane {
             Some((kept_for, table)) if kept_for == key => table,
             _ => {
                 self.rows_filter = None;
-                Rc::new(Resources::new(view, self.axis, Period::new(view, self.phase)))
+                let is_open = |function: &Function| {
+                    self.toggled
+                        .iter()
+                        .any(|path| matches!(path.last(), Some(Resource::Function(open)) if **open == *function))
+                };
+                Rc::new(Resources::new(view, self.axis, Period::new(view, self.phase), is_open))
             }
         };
         if self.rows_filter.as_deref() != Some(scene.filter) {
@@ -154,6 +159,7 @@ impl GridPane {
                 if !self.toggled.remove(&path) {
                     self.toggled.insert(path);
                 }
+                self.table = None;
             }
         }
         self.rows_filter = None;

@@ -43,7 +43,9 @@ impl TimelinePane {
         self.derived_for = wanted;
         self.entries = entries(scene);
         self.utilisation = utilisation(&scene.run.view);
-        self.cursor.select(self.entries.iter().position(|entry| Some(*entry) == selected).unwrap_or(0));
+        let same = self.entries.iter().position(|entry| Some(*entry) == selected);
+        let first_lane = || self.entries.iter().position(|entry| matches!(entry, Entry::Lane(_)));
+        self.cursor.select(same.or_else(first_lane).unwrap_or(0));
     }
 
     fn span(&self, scene: &Scene) -> Span {
@@ -68,11 +70,13 @@ impl TimelinePane {
     }
 }
 
-/// The lanes that pass the filter, under their hosts where there are several.
+/// The lanes that pass the filter, under their hosts where there are several. Pools come last.
 fn entries(scene: &Scene) -> Vec<Entry> {
     let view = &scene.run.view;
     let mut hosts: BTreeMap<HostId, Vec<Entry>> = view.summary.hosts.iter().map(|host| (host.id, Vec::new())).collect();
-    for (id, lane) in lanes(view).zip(&view.lanes) {
+    let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).collect();
+    in_order.sort_by_key(|(_, lane)| (lane.pid.is_none(), lane.pid, lane.tid));
+    for (id, lane) in in_order {
         let call = lane.latest.as_ref().map(|latest| labels::call(latest, usize::MAX)).unwrap_or_default();
         let is_admitted = [&labels::lane_name(lane), &lane.process, &call].into_iter().any(|text| scene.admits(text));
         hosts.entry(lane.host).or_default().extend(is_admitted.then_some(Entry::Lane(id)));

@@ -69,6 +69,7 @@ pub(super) fn descend(
     row: &ProfileRow,
     axis: Axis,
     has_hosts: bool,
+    divides: impl Fn(&Function) -> bool,
     mut enter: impl FnMut(usize, Resource) -> usize,
 ) {
     const ROOT: usize = 0;
@@ -78,6 +79,9 @@ pub(super) fn descend(
             Some([outer @ .., own]) => {
                 let module = enter(ROOT, Resource::Module(own.function.module.clone()));
                 let function = enter(module, Resource::Function(Arc::clone(&own.function)));
+                if !divides(&own.function) {
+                    return;
+                }
                 let callers = || outer.iter().rev().map(|frame| &frame.function);
                 let caller = callers().find(|caller| !caller.runtime).or_else(|| callers().next());
                 enter(function, Resource::Line(Arc::clone(own)));

@@ -50,7 +50,7 @@ fn random_view(seed: u64) -> View {
 }
 
 fn table(view: &View, axis: Axis, phase: Option<u32>) -> Resources {
-    Resources::new(view, axis, Period::new(view, phase))
+    Resources::new(view, axis, Period::new(view, phase), |_| true)
 }
 
 #[test]
@@ -68,6 +68,15 @@ fn children_add_up_to_their_parent() {
                 assert!(division.is_empty() || (sum - whole).abs() < 1e-9, "{seed} {metric:?} {parent:?}");
             }
         }
+    }
+}
+
+#[test]
+fn the_total_is_the_sum_of_the_activities() {
+    let table = table(&random_view(0), Axis::Machine, None);
+    for node in table.nodes() {
+        let sum: f64 = Activity::ALL.iter().filter_map(|activity| table.time_s(node, activity.metric())).sum();
+        assert!((table.time_s(node, Metric::TotalTime).unwrap() - sum).abs() < 1e-9, "{node:?}");
     }
 }
 

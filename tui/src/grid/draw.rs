@@ -100,9 +100,10 @@ impl GridPane {
             self.targets.push((place, action));
             rest = Rect { x: place.right(), width: rest.width - place.width, ..rest };
         }
-        let unit = if self.shown == Shown::Histogram { "full: 1 thread or peak " } else { "% of one thread " };
-        if unit.len() < rest.width.into() {
-            Line::styled(unit, theme.faint).right_aligned().render(rest, buffer);
+        let unit = if self.shown == Shown::Histogram { "full bar: 1 thread or the peak" } else { "% of one thread" };
+        let notes = [format!("{unit}; · unmeasured "), format!("{unit} ")];
+        if let Some(note) = notes.into_iter().find(|note| note.len() <= rest.width.into()) {
+            Line::styled(note, theme.faint).right_aligned().render(rest, buffer);
         }
     }
 
@@ -138,7 +139,8 @@ impl GridPane {
         let (theme, view) = (scene.theme, &scene.run.view);
         let Row { node, depth, is_open, .. } = self.rows[index];
         let node = &table.nodes()[node];
-        let fold = match (depth, node.children.is_empty(), is_open) {
+        let is_leaf = node.children.is_empty() && !matches!(node.resource, Resource::Function(_));
+        let fold = match (depth, is_leaf, is_open) {
             (0, ..) => "",
             (_, true, _) => "  ",
             (_, false, true) => "▾ ",
@@ -201,7 +203,7 @@ impl GridPane {
         let time = match table.time_s(node, metric) {
             Some(time_s) if unknown_s > 0.05 * time_s => format!("at least {}", duration(time_s)),
             Some(time_s) => format!("{} in all", duration(time_s)),
-            None => "· means not measured, which is not zero".to_owned(),
+            None => "not measured, which is not the same as zero".to_owned(),
         };
         let statistics = [Statistic::Mean, Statistic::Minimum, Statistic::Maximum, Statistic::Current];
         let parts: Vec<String> = [time].into_iter().chain(statistics.into_iter().filter_map(said)).collect();
@@ -220,10 +222,12 @@ impl GridPane {
             }
             .render(chart, buffer),
             None if view.usage.cells().next().is_none() => {
-                Line::styled("  No history (·): this run holds only means.", theme.faint).render(chart, buffer);
+                Line::styled("  No history: this run holds only means.", theme.faint).render(chart, buffer);
             }
-            None => Line::styled("  No history (·): it is kept for the costliest resources only.", theme.faint)
-                .render(chart, buffer),
+            None => {
+                Line::styled("  No history: it is kept only for the costliest resources and their costs.", theme.faint)
+                    .render(chart, buffer)
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::timeline::labels::{host_name, lane_name};
 /// A heading of six columns at most, and what it means.
 pub(super) fn metric(metric: Metric) -> (&'static str, &'static str) {
     match metric {
-        Metric::TotalTime => ("total", "running or waiting"),
+        Metric::TotalTime => ("total", "all its time"),
         Metric::UserTime => ("user", "computing"),
         Metric::AllocatorTime => ("alloc", "computing in the allocator"),
         Metric::StallTime => ("stall", "stalled on memory"),

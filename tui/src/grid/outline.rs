@@ -80,12 +80,13 @@ impl Outline<'_> {
             let value = |statistic| self.table.value(view, &nodes[index], self.sort.metric?, statistic);
             let resource = &nodes[index].resource;
             let group = (resource.is_remainder(), matches!(resource, Resource::Caller(_)));
-            (index, group, [self.statistic, Statistic::Mean].map(value))
+            let name = self.sort.metric.is_none().then(|| labels::resource(resource, view).to_lowercase());
+            (index, group, [self.statistic, Statistic::Mean].map(value), name)
         };
         let mut children: Vec<_> = children.map(keyed).collect();
-        children.sort_by(|(a, a_group, a_values), (b, b_group, b_values)| {
+        children.sort_by(|(a, a_group, a_values, a_name), (b, b_group, b_values, b_name)| {
             let by_value = b_values.partial_cmp(a_values).unwrap_or(std::cmp::Ordering::Equal);
-            let order = by_value.then_with(|| nodes[*a].resource.cmp(&nodes[*b].resource));
+            let order = by_value.then_with(|| (a_name, &nodes[*a].resource).cmp(&(b_name, &nodes[*b].resource)));
             a_group.cmp(b_group).then(if self.sort.reversed { order.reverse() } else { order })
         });
         children.into_iter().map(|(index, ..)| index).collect()

@@ -64,13 +64,13 @@ impl TimelinePane {
                 if scene.filter.is_empty() { " No thread has been seen." } else { " No thread matches the filter." };
             return Line::styled(text, theme.faint).render(area, buffer);
         }
-        // The chart follows the last lane closely, and takes some of the room that few lanes leave.
+        // The chart takes some of the room that few lanes leave.
         let room = area.height.saturating_sub(5);
         let lanes_height = (room - (room / 3).min(7)).min(self.entries.len().try_into().unwrap_or(u16::MAX));
-        let chart_height = (room - lanes_height).min(10);
-        let heights = [1, lanes_height, 1, chart_height].map(Constraint::Length);
-        let [top, detail, legend] = Layout::vertical([Constraint::Fill(1), 2.into(), 1.into()]).areas(area);
-        let [headings, lanes, caption, chart] = Layout::vertical(heights).areas(top);
+        let gap = u16::from(room - lanes_height > 7);
+        let chart_height = (room - lanes_height - gap).min(9);
+        let heights = [1, lanes_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
+        let [headings, lanes, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
 
         let window = self.cursor.window(lanes, self.entries.len());
         self.headings(window.clone(), headings, buffer, scene);
@@ -186,12 +186,12 @@ impl TimelinePane {
         Line::from_iter([name, format!(": {shares}").into()]).render(first, buffer);
 
         let mut said = match lane.pid {
-            Some(pid) => format!("in {} {pid}", lane.process),
+            Some(pid) => format!("process {} {pid}", lane.process),
             None => "brief or idle threads, together".to_owned(),
         };
         said += if lane.ended { ", ended" } else { "" };
         if let Some(latest) = &lane.latest {
-            said += &format!("; last in {}", labels::call(latest, usize::MAX));
+            said += &format!("; last seen in {}", labels::call(latest, usize::MAX));
         }
         let said = elide(&said, usize::from(area.width).saturating_sub(1));
         Line::styled(format!(" {said}"), theme.faint).render(second, buffer);
