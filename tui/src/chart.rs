@@ -12,6 +12,8 @@ use whyslow_report::words::duration;
 use crate::theme::Theme;
 
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// In fewer rows, a label beside the threshold's row would be far from its height.
+const LABELLED_ROWS: u16 = 4;
 const UNMEASURED: char = '·';
 
 /// One character for each column, with `top` as a full bar. What was not measured is a dot.
@@ -75,7 +77,8 @@ impl Widget for Chart<'_> {
         let threshold = self.threshold.filter(|threshold| *threshold < self.top);
         let marked =
             threshold.map(|threshold| (threshold, ((height(threshold, self.top, plot.height) - 1) / 8) as u16));
-        if let Some((threshold, row)) = marked.filter(|(_, row)| row + 1 < plot.height) {
+        if let Some((threshold, row)) = marked.filter(|(_, row)| row + 1 < plot.height && plot.height >= LABELLED_ROWS)
+        {
             let label = Line::styled((self.label)(threshold), theme.faint).right_aligned();
             write(label, area.x, plot.bottom() - 1 - row, margin - 1);
         }

@@ -13,6 +13,7 @@ mod orders;
 mod output;
 mod pane;
 mod panes;
+mod plain;
 mod search;
 mod source;
 mod theme;

@@ -23,7 +23,7 @@ const CHOICES: [(char, Choice); 4] = [
     ('e', Choice::Part(Parting::EndJob)),
     ('c', Choice::Cancel),
 ];
-const INSIDE: Size = Size::new(70, 2 + CHOICES.len() as u16);
+const INSIDE: Size = Size::new(76, 2 + CHOICES.len() as u16);
 
 #[derive(Default)]
 pub(crate) struct QuitQuestion {

@@ -57,7 +57,7 @@ impl StatusLine {
         let (text, style) = match (&self.message, progress) {
             (Some((message, _)), _) => (message.clone(), theme.warning.patch(theme.heading)),
             (_, Progress::JobPaused) => ("The job is paused. Press P to resume it.".to_owned(), theme.hot),
-            (_, Progress::Ended) => (format!("{} {}.", ending(run), tally(run)), theme.faint),
+            (_, Progress::Ended) => (format!("{} {}.", ending(run), tally(run)), theme.accent),
             _ if run.view.summary.paused => ("The search is paused, and the job runs on.".to_owned(), theme.warning),
             _ => (format!("Searching. {} so far.", tally(run)), theme.faint),
         };

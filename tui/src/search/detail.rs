@@ -22,8 +22,10 @@ use crate::theme::Theme;
 /// With fewer rows than this, the chart stands beside the verdict.
 const ROOMY: u16 = 18;
 const VERDICT_ROWS: u16 = 3;
-const VERDICT_COLUMNS: u16 = 43;
+const VERDICT_COLUMNS: u16 = 45;
 const CHART_ROWS: u16 = 7;
+/// Every stack begins with some of these, so they say nothing.
+const STARTUP: [&str; 6] = ["_start", "__libc_start_main", "__libc_start_call_main", "clone", "clone3", "start_thread"];
 
 pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
     let (theme, experiment) = (shown.scene.theme, &shown.experiments[row.node]);
@@ -31,7 +33,7 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
     let title = match (row.key, finding) {
         (Key::Rejected(_), _) => format!("{} ruled out", row.members.len()),
         (Key::Alike(_), _) => format!("{} threads alike", row.members.len()),
-        (_, Some((rank, finding))) => format!("#{} {}", rank + 1, finding.title),
+        (_, Some(finding)) => format!("{} {}", Mark::Finding.symbol(), finding.title),
         (_, None) => label(experiment, None, &shown.scene.run.view.lanes),
     };
     let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
@@ -51,7 +53,6 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
         let [left, right] = Layout::horizontal([length(VERDICT_COLUMNS), rest]).areas(upper);
         [left, right, lower]
     };
-    let finding = finding.map(|(_, finding)| finding);
     Paragraph::new(verdict(shown, experiment, finding)).render(verdict_area, buffer);
     draw_chart(chart_area, buffer, shown, experiment, finding);
     fields::draw(fields_area, buffer, theme, &account(shown, experiment, finding), is_roomy);
@@ -84,13 +85,17 @@ fn measured(experiment: &ExperimentView) -> Option<String> {
 fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Line<'static>> {
     let (theme, mark) = (shown.scene.theme, Mark::of(experiment));
     let mut standing = Line::from(Span::styled(format!("{} {}", mark.symbol(), mark.name()), mark.style(theme)));
-    standing.extend(experiment.confirmed_at_s.map(|at_s| Span::raw(format!(", confirmed at {}", duration(at_s)))));
-    let threshold = Some(experiment.threshold).filter(|threshold| threshold.is_finite());
-    let against = threshold.map(|threshold| format!("; threshold {}", fine_percent(threshold))).unwrap_or_default();
-    let share = match (finding, measured(experiment)) {
-        (Some(finding), _) => format!("{} while it held", words::share(finding.share, finding.interval)),
-        (None, Some(share)) => format!("{share} of the time"),
-        (None, None) => "not measured".to_owned(),
+    standing.extend(measured(experiment).map(|share| Span::raw(format!(": {share}"))));
+    if experiment.threshold.is_finite() {
+        standing.push_span(format!(", threshold {}", fine_percent(experiment.threshold)));
+    }
+    let history = match finding {
+        Some(finding) => {
+            let (share, threads) = (words::share(finding.share, finding.interval), finding.threads);
+            let whose = if threads > 1 { format!("{threads} threads'") } else { "a thread's".to_owned() };
+            Some(format!("{share} of {whose} time while it held"))
+        }
+        None => experiment.confirmed_at_s.map(|at_s| format!("First confirmed at {}", duration(at_s))),
     };
     let saving = finding.map(|finding| {
         let saved = duration(finding.gain * shown.scene.run.view.summary.elapsed_s);
@@ -101,7 +106,7 @@ fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>
             gain => Line::styled(format!("{fix} it saves about {} ({saved})", percent(gain)), theme.hot),
         }
     });
-    [standing, Line::raw(share + &against)].into_iter().chain(saving).collect()
+    [Some(standing), history.map(Line::raw), saving].into_iter().flatten().collect()
 }
 
 fn draw_chart(area: Rect, buffer: &mut Buffer, shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) {
@@ -144,7 +149,8 @@ fn account(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>
 /// Innermost first, from the runtime call that the job's own code made.
 fn stack(place: &Place) -> Vec<String> {
     let own = place.stack.iter().rposition(|name| Some(name) == place.function.as_ref());
-    let frames = place.stack.iter().enumerate().take(own.map_or(usize::MAX, |own| own + 2)).rev();
+    let start = place.stack.iter().take_while(|name| STARTUP.contains(&name.as_str())).count();
+    let frames = place.stack.iter().enumerate().take(own.map_or(usize::MAX, |own| own + 2)).skip(start).rev();
     let named = frames.map(|(depth, name)| if Some(depth) == own { sited(name, place) } else { names::function(name) });
     let mut frames: Vec<String> = named.collect();
     if frames.is_empty() {
@@ -170,6 +176,5 @@ fn cause(cause: &Cause) -> String {
         _ => "another thread".to_owned(),
     };
     let code = place.function.as_ref().map(|function| format!(" in {}", sited(function, place))).unwrap_or_default();
-    let rank = cause.finding.map(|index| format!(", #{}", index.saturating_add(1))).unwrap_or_default();
-    format!("{who} is {}{code}{rank}{}", cause.activity, if cause.inferred { " (inferred)" } else { "" })
+    format!("{who} is {}{code}{}", cause.activity, if cause.inferred { " (inferred)" } else { "" })
 }

@@ -3,8 +3,8 @@
 use crate::chrome::keys::key;
 use crate::pane::KeyHelp;
 
-const FOLD: KeyHelp = key("Enter", "fold", "fold or unfold this row, as do ← and →");
-const SOURCE: KeyHelp = key("s", "source", "show the source of this row");
+const FOLD: KeyHelp = key("Enter", "open", "fold or unfold, as do ← and →; on a leaf, show its source");
+const SOURCE: KeyHelp = key("f", "source", "show the source of this row");
 const DETAIL: KeyHelp = key("d", "detail", "give the detail the whole view, or go back");
 const ALL: KeyHelp = key("a", "unfold all", "unfold everything, or fold it again");
 const STEP: KeyHelp = key(", .", "step", "play back: one decision earlier or later");

@@ -14,12 +14,13 @@ pub(crate) enum Mark {
     Queued,
     Unmeasurable,
     Pruned,
-    /// Stands beside one of the others.
+    // These two stand beside one of the others.
     Measuring,
+    Finding,
 }
 
 impl Mark {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::True,
         Self::WasTrue,
         Self::False,
@@ -28,6 +29,7 @@ impl Mark {
         Self::Unmeasurable,
         Self::Pruned,
         Self::Measuring,
+        Self::Finding,
     ];
 
     pub(super) fn of(experiment: &ExperimentView) -> Self {
@@ -62,7 +64,7 @@ impl Mark {
 
     fn wording(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::True => ("●", "true", "true: its share of time is past the │ that marks the threshold"),
+            Self::True => ("●", "true", "true: its share of time is past the threshold, marked │"),
             Self::WasTrue => ("◐", "was true", "true earlier in the run, and false now"),
             Self::False => ("○", "false", "false: its share of time is below the threshold"),
             Self::Undecided => ("?", "undecided", "undecided: there are too few samples to tell"),
@@ -70,12 +72,13 @@ impl Mark {
             Self::Unmeasurable => ("⊘", "unmeasurable", "unmeasurable on this machine"),
             Self::Pruned => ("×", "pruned", "pruned by you"),
             Self::Measuring => ("~", "measuring", "a measurement is on for its sake"),
+            Self::Finding => ("★", "finding", "a finding, with the part of the run that a fix would save"),
         }
     }
 
     pub(crate) fn style(self, theme: &Theme) -> Style {
         match self {
-            Self::True => theme.hot,
+            Self::True | Self::Finding => theme.hot,
             Self::WasTrue => theme.warning,
             Self::False => theme.good,
             Self::Undecided | Self::Measuring => theme.accent,

@@ -13,7 +13,6 @@ mod rows;
 mod shown;
 mod tree;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 pub(crate) use mark::Mark;
@@ -21,7 +20,7 @@ use outline::{Folds, Key, Outline, Row};
 pub(crate) use playback::Playback;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Widget};
 use shown::Shown;
 use tree::Tree;
@@ -108,8 +107,8 @@ impl SearchPane {
         let wanted = self.chosen.or(followed.map(Key::Experiment));
         let revealed = if let Some(Key::Experiment(id)) = wanted { self.tree.find(id) } else { None };
         let shown = self.shown(scene);
-        let matches = (!scene.filter.is_empty()).then(|| matches(&shown));
-        let admitted = matches.as_ref().map(|matches| with_ancestors(matches, &self.tree));
+        let matches = (!scene.filter.is_empty()).then(|| shown.matches());
+        let admitted = matches.as_ref().map(|matches| self.tree.with_ancestors(matches));
         let outline =
             Outline { experiments: shown.experiments, tree: &self.tree, folds: &self.folds, revealed, admitted };
         self.rows = outline.rows();
@@ -156,9 +155,10 @@ impl SearchPane {
 
     fn show_source(&self, scene: &Scene) -> Reaction {
         let shown = self.shown(scene);
-        let place = self.selected().filter(|row| !matches!(row.key, Key::Rejected(_))).and_then(|row| {
-            place::locate(&shown.experiments[row.node], shown.finding(row).map(|(_, finding)| finding), &scene.run.view)
-        });
+        let place = self
+            .selected()
+            .filter(|row| !matches!(row.key, Key::Rejected(_)))
+            .and_then(|row| place::locate(&shown.experiments[row.node], shown.finding(row), &scene.run.view));
         match place.and_then(place::source_target) {
             Some(target) => Reaction::ShowSource(target),
             None => Reaction::Say("No sample places this row in the job's own code.".to_owned()),
@@ -185,7 +185,8 @@ impl SearchPane {
         None
     }
 
-    fn draw_tree(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+    /// Returns how many rows lie beneath the last one drawn.
+    fn draw_tree(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) -> usize {
         let [legend, list] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
         let window = self.cursor.window(list, self.rows.len());
         let shown = self.shown(scene);
@@ -198,9 +199,10 @@ impl SearchPane {
             };
             Line::styled(why, scene.theme.faint).render(list, buffer);
         }
-        for (index, area) in window.zip(list.rows()) {
+        for (index, area) in window.clone().zip(list.rows()) {
             rows::draw(area, buffer, &shown, &self.rows[index], index == self.cursor.index());
         }
+        self.rows.len() - window.end
     }
 }
 
@@ -220,7 +222,8 @@ impl Pane for SearchPane {
         match gesture {
             Gesture::Key('r') => return Some(self.steer(Steer::Refine)),
             Gesture::Key('x') => return Some(self.steer(Steer::Prune)),
-            Gesture::Key('s') => return Some(self.show_source(scene)),
+            Gesture::Key('f') => return Some(self.show_source(scene)),
+            Gesture::Enter if self.selected()?.is_open.is_none() => return Some(self.show_source(scene)),
             Gesture::Key(key @ (' ' | ',' | '.' | '<' | '>')) => return self.play(key, scene),
             Gesture::Key('d') => self.shows_only_detail = !self.shows_only_detail,
             Gesture::Key('a') => {
@@ -263,31 +266,17 @@ impl Pane for SearchPane {
             Block::new().borders(Borders::LEFT).border_style(scene.theme.faint).render(border, buffer);
             [tree, detail]
         } else {
-            let rows = if self.playback.is_some() { 5 } else { (area.height / 2).saturating_sub(1).min(12) };
+            let rows = if self.playback.is_some() { 5 } else { (area.height * 2 / 5).min(10) };
             Layout::vertical([rest, length(rows)]).areas(area)
         };
-        if !tree.is_empty() {
-            self.draw_tree(tree, buffer, scene);
-        }
+        let beneath = if tree.is_empty() { 0 } else { self.draw_tree(tree, buffer, scene) };
         if let Some(row) = self.selected() {
             detail::draw(detail, buffer, &self.shown(scene), row);
         }
+        if beneath > 0 && area.width < WIDE {
+            Span::styled(format!(" ↓ {beneath} more "), scene.theme.accent)
+                .into_right_aligned_line()
+                .render(detail, buffer);
+        }
     }
-}
-
-/// The nodes whose label or hypothesis the filter admits.
-fn matches(shown: &Shown) -> HashSet<usize> {
-    let admits = |text: &str| shown.scene.admits(text);
-    (0..shown.experiments.len())
-        .filter(|node| admits(&shown.label(*node)) || admits(&shown.experiments[*node].hypothesis))
-        .collect()
-}
-
-fn with_ancestors(nodes: &HashSet<usize>, tree: &Tree) -> HashSet<usize> {
-    let mut all = HashSet::new();
-    for node in nodes {
-        // Whatever is above a known node is known too.
-        tree.lineage(*node).find(|node| !all.insert(*node));
-    }
-    all
 }

@@ -31,11 +31,12 @@ pub(super) fn draw_legend(area: Rect, buffer: &mut Buffer, shown: &Shown) {
         marks.clone().flat_map(entry).collect()
     };
     let (roomy, width) = (legend(" "), usize::from(area.width));
-    let heading = Span::styled("│threshold, share ", theme.faint);
+    let heading = Span::styled("share of time ", theme.faint);
     if roomy.width() + heading.width() < width && !shown.tree.nodes.is_empty() {
         heading.into_right_aligned_line().render(area, buffer);
     }
-    if roomy.width() <= width { roomy } else { legend("") }.render(area, buffer);
+    let fitting = if roomy.width() <= width { roomy } else { legend("") };
+    fitting.render(area, buffer);
 }
 
 pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is_selected: bool) {
@@ -43,7 +44,7 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is
     let mark = Mark::of(experiment);
     let finding = shown.finding(row);
 
-    let mut figures = Line::from_iter(finding.map(|(rank, finding)| Span::styled(tag(rank, finding), theme.hot)));
+    let mut figures = Line::from_iter(finding.map(|finding| Span::styled(tag(finding), Mark::Finding.style(theme))));
     let is_measured = shown.is_measuring() && shown.members(row).any(|member| member.instrumented);
     let measuring = if is_measured { Mark::Measuring.symbol() } else { " " };
     figures.push_span(Span::styled(format!(" {measuring} "), Mark::Measuring.style(theme)));
@@ -87,12 +88,13 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is
     }
 }
 
-fn tag(rank: usize, finding: &Finding) -> String {
-    match finding.gain {
-        _ if finding.harmless => format!("#{} harmless", rank + 1),
-        gain @ 0.005.. if finding.cycle.is_empty() => format!("#{} saves {}", rank + 1, percent(gain)),
-        _ => format!("#{}", rank + 1),
-    }
+fn tag(finding: &Finding) -> String {
+    let worth = match finding.gain {
+        _ if finding.harmless => "harmless".to_owned(),
+        gain @ 0.005.. if finding.cycle.is_empty() => format!("saves {}", percent(gain)),
+        _ => Mark::Finding.name().to_owned(),
+    };
+    format!("{} {worth}", Mark::Finding.symbol())
 }
 
 fn guides(row: &Row) -> String {
@@ -149,7 +151,7 @@ fn gauge(value: Option<f64>, threshold: f64, cells: usize, mark: Mark, theme: &T
         let split = filled.clamp(from, to);
         [Span::styled("■".repeat(split - from), mark.style(theme)), Span::styled("·".repeat(to - split), theme.faint)]
     };
-    let figure = if (0.0..0.005).contains(&value) && value > 0.0 { "<1%".to_owned() } else { percent(value) };
+    let figure = if value > 0.0 && value < 0.01 { "<1%".to_owned() } else { percent(value) };
     let mut spans = part(0, marked).to_vec();
     if threshold.is_finite() {
         spans.push(Span::raw("│"));

@@ -1,5 +1,7 @@
 //! The search as it is on show: now, or at a moment of playback.
 
+use std::collections::HashSet;
+
 use whyslow_consultant::{ExperimentView, Finding};
 
 use super::label::label;
@@ -29,15 +31,21 @@ impl<'a> Shown<'a> {
         label(&self.experiments[node], self.parent(node), &self.scene.run.view.lanes)
     }
 
+    /// The nodes whose label or hypothesis the filter admits.
+    pub(super) fn matches(&self) -> HashSet<usize> {
+        let admits = |node: &usize| {
+            self.scene.admits(&self.label(*node)) || self.scene.admits(&self.experiments[*node].hypothesis)
+        };
+        (0..self.experiments.len()).filter(admits).collect()
+    }
+
     /// The experiments that the row stands for.
     pub(super) fn members(&self, row: &'a Row) -> impl Iterator<Item = &'a ExperimentView> {
         let nodes = if row.members.is_empty() { std::slice::from_ref(&row.node) } else { &row.members };
         nodes.iter().map(|node| &self.experiments[*node])
     }
 
-    /// With its index in the ranking.
-    pub(super) fn finding(&self, row: &Row) -> Option<(usize, &'a Finding)> {
-        let rank = self.tree.nodes[row.node].finding?;
-        Some((rank, self.scene.run.view.findings.get(rank)?))
+    pub(super) fn finding(&self, row: &Row) -> Option<&'a Finding> {
+        self.scene.run.view.findings.get(self.tree.nodes[row.node].finding?)
     }
 }

@@ -1,8 +1,8 @@
 //! The search graph as a tree, in which each experiment appears once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use whyslow_consultant::{ExperimentId, ExperimentView, Finding};
+use whyslow_consultant::{ExperimentId, ExperimentView, Finding, Status};
 
 use super::mark::Mark;
 
@@ -66,6 +66,15 @@ impl Tree {
         std::iter::successors(Some(index), |index| self.nodes[*index].parent)
     }
 
+    pub(super) fn with_ancestors(&self, nodes: &HashSet<usize>) -> HashSet<usize> {
+        let mut all = HashSet::new();
+        for node in nodes {
+            // Whatever is above a known node is known too.
+            self.lineage(*node).find(|node| !all.insert(*node));
+        }
+        all
+    }
+
     /// A parent is older than its child. Holding to that leaves a damaged graph no cycle.
     fn nearest_parent(&self, child: &ExperimentView, experiments: &[ExperimentView]) -> Option<usize> {
         let parents = child.parents.iter().filter(|id| **id < child.id).filter_map(|id| self.find(*id));
@@ -81,11 +90,16 @@ impl Tree {
         parent.is_rejected &= is_rejected;
     }
 
-    /// By nothing that changes from one batch to the next, so that rows keep still.
+    /// Not by value, which changes with every batch, so that rows keep still.
     fn in_order(&self, mut siblings: Vec<usize>, experiments: &[ExperimentView]) -> Vec<usize> {
         siblings.sort_by_key(|index| {
-            let node = &self.nodes[*index];
-            (node.leads_to.unwrap_or(usize::MAX), node.is_rejected, experiments[*index].id)
+            let (node, experiment) = (&self.nodes[*index], &experiments[*index]);
+            (
+                node.leads_to.unwrap_or(usize::MAX),
+                node.is_rejected,
+                experiment.status == Status::Unmeasurable,
+                experiment.id,
+            )
         });
         siblings
     }
