@@ -9,6 +9,8 @@ mod options;
 mod recorder;
 mod search;
 mod slow_program;
+mod sources;
+mod splicer;
 mod ui;
 mod viewer;
 

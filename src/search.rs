@@ -11,8 +11,8 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, select};
 use whyslow_consultant::{Consultant, Input, Steer};
 use whyslow_hypotheses::Catalogue;
 use whyslow_instrument::{Agent, Stopper, Target};
-use whyslow_metrics::Limit;
-use whyslow_store::{Ending, Run, RunInfo};
+use whyslow_metrics::{Batch, Limit};
+use whyslow_store::{Ending, RunInfo};
 use whyslow_tui::Control;
 
 use crate::companion::JobOutput;
@@ -20,6 +20,8 @@ use crate::console;
 use crate::destination::Destination;
 use crate::options::SearchOptions;
 use crate::recorder::Recorder;
+use crate::sources::Sources;
+use crate::splicer::Splicer;
 use crate::ui::{Ui, Wish};
 use crate::viewer::Viewer;
 
@@ -70,15 +72,18 @@ impl<'a> Plan<'a> {
                 return Err(error.into());
             }
         };
+        let splicer = Splicer::new();
         let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
         let mut search = Search {
             agent,
             consultant,
             recorder,
             info,
+            sources: Sources::default(),
             json: self.json,
             quiet: self.options.quiet,
             viewer: Viewer::default(),
+            splicer,
             output: None,
         };
         search.pass_on_requests();
@@ -111,9 +116,11 @@ pub(crate) struct Search {
     consultant: Consultant,
     recorder: Recorder,
     info: RunInfo,
+    sources: Sources,
     json: Option<Destination>,
     quiet: bool,
     viewer: Viewer,
+    splicer: Splicer,
     output: Option<JobOutput>,
 }
 
@@ -152,7 +159,7 @@ impl Search {
     fn take_batches(&mut self, end: &Receiver<()>) -> Halt {
         let (batches, wishes) = (self.agent.batches().clone(), self.viewer.wishes());
         let halt = loop {
-            self.viewer.show_if_due(|| Run { info: self.info.clone(), view: self.consultant.view() });
+            self.viewer.show_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
             select! {
                 recv(end) -> _ => break Halt::AsAsked,
                 recv(wishes) -> wish => match wish {
@@ -161,22 +168,28 @@ impl Search {
                     Ok(Wish::Leave) | Err(_) => break Halt::Left,
                 },
                 recv(batches) -> batch => match batch {
-                    Ok(batch) => self.consultant.handle(Input::Batch(batch)),
+                    Ok(batch) => self.take_batch(batch),
                     Err(_) => return Halt::AgentEnded,
                 },
             }
             self.pass_on_requests();
             self.announce_findings();
-            self.recorder.save_if_due(|| Run { info: self.info.clone(), view: self.consultant.view() });
+            self.recorder.save_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
         };
         self.agent.finish();
         let deadline = Instant::now() + LAST_BATCH_PATIENCE;
         loop {
             match batches.recv_deadline(deadline) {
-                Ok(batch) => self.consultant.handle(Input::Batch(batch)),
+                Ok(batch) => self.take_batch(batch),
                 Err(RecvTimeoutError::Disconnected) => return halt,
                 Err(RecvTimeoutError::Timeout) => return Halt::Failed,
             }
+        }
+    }
+
+    fn take_batch(&mut self, batch: Batch) {
+        for input in self.splicer.pass(batch, |span| self.viewer.was_job_paused(span)) {
+            self.consultant.handle(input);
         }
     }
 
@@ -186,7 +199,7 @@ impl Search {
     }
 
     fn save_now(&mut self) {
-        if let Err(error) = self.recorder.save(&Run { info: self.info.clone(), view: self.consultant.view() }) {
+        if let Err(error) = self.recorder.save(&self.sources.annotate(&self.info, self.consultant.view())) {
             self.viewer.say(error.to_string());
         }
     }
@@ -227,7 +240,7 @@ impl Search {
             self.consultant.handle(Input::Limit(Limit { topic: "cut short".into(), sentence }));
         }
         self.consultant.handle(Input::Finished);
-        let mut run = Run { info, view: self.consultant.view() };
+        let mut run = self.sources.annotate(&info, self.consultant.view());
         let saved =
             self.recorder.finish(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();
         let write_json = |to: Option<Destination>| to.map_or(Ok(()), |to| to.write(&whyslow_report::json(&run)));

@@ -30,7 +30,7 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
-use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout, getpid, getsid, setpgid, tcsetpgrp};
 
 use self::relay::Relay;
 pub use self::relay::{EndRequests, allow_background_writes};
@@ -168,6 +168,16 @@ impl Job {
                 Some((orphan, _)) => _ = process::reap(orphan),
                 None => {}
             }
+        }
+    }
+
+    /// Call it just before whyslow ends with the job still running. The end of a session's leader hangs up the
+    /// terminal's foreground, so the witness is made that instead.
+    pub fn leave(&self) {
+        if getsid(None) == Ok(getpid())
+            && let Ok(terminal) = File::open("/dev/tty")
+        {
+            let _ = setpgid(self.witness, self.witness).and_then(|()| tcsetpgrp(terminal, self.witness));
         }
     }
 

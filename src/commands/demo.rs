@@ -19,5 +19,5 @@ pub(crate) struct Arguments {
 
 pub(crate) fn main(Arguments { options }: Arguments) -> anyhow::Result<ExitCode> {
     let program = env::current_exe().context("cannot find whyslow's own file; is /proc mounted?")?;
-    run::main(&run::Arguments { options, command: vec![program.into(), JOB_COMMAND.into()] })
+    run::launch(&options, &[program.into(), JOB_COMMAND.into()], vec!["whyslow".into(), JOB_COMMAND.into()])
 }

@@ -25,21 +25,26 @@ const NOT_FOUND: u8 = 127;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    pub(super) options: SearchOptions,
+    options: SearchOptions,
     /// The job, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    pub(super) command: Vec<OsString>,
+    command: Vec<OsString>,
 }
 
-/// Returns only if the job did not start, or the user left it running. Otherwise whyslow ends as the job did.
 pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result<ExitCode> {
+    launch(options, command, command.iter().map(|word| word.to_string_lossy().into_owned()).collect())
+}
+
+/// `words` are the command as it is shown.
+///
+/// Returns only if the job did not start, or the user left it running. Otherwise whyslow ends as the job did.
+pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<String>) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(options)?;
     let ui = options.tui.then(Ui::for_search).transpose()?;
     let attendant = ui.clone().map(|ui| ui as _);
     let (held, stopper) = HeldJob::fork(command, attendant).context("cannot start a process for the job")?;
     console::take_over_panic_messages(|| {});
     ui.iter().for_each(|ui| ui.aim(held.pid(), Some(stopper.helper_pid())));
-    let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let target = Target { pid: held.pid(), launched: true };
     let mut search = plan.start(target, words, (!options.never_stop).then_some(stopper))?;
     if options.tui
@@ -63,6 +68,8 @@ pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result
     if halt == Halt::Left {
         search.conclude(Coverage::Left, None);
         console::print(format!("whyslow: the job is still running, as process {}", target.pid));
+        console::flush();
+        job.leave();
         return Ok(ExitCode::SUCCESS);
     }
     // The agent can see the job go before its status arrives.

@@ -4,11 +4,12 @@ mod job;
 mod screen;
 mod tty;
 
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use anyhow::Context;
@@ -181,6 +182,10 @@ impl Session {
 
     pub(crate) fn say(&self, notice: String) {
         self.ui.post(|inbox| inbox.notice = Some(notice));
+    }
+
+    pub(crate) fn was_job_paused(&self, span: &Range<Instant>) -> bool {
+        self.ui.job.was_paused_during(span)
     }
 
     pub(crate) fn is_open(&self) -> bool {

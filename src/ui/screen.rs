@@ -206,7 +206,7 @@ impl<'a> Screen<'a> {
     fn obey(&mut self, order: Order) -> ControlFlow<()> {
         match order {
             Order::Steer(steer) => _ = self.wish.send(Wish::Steer(steer)),
-            Order::PauseJob => match self.ui.job.order(Pauser::pause) {
+            Order::PauseJob => match self.ui.job.pause() {
                 Ok(()) => self.show(Progress::JobPaused),
                 Err(error) => self.say(format!("The job cannot be paused: {error}")),
             },
@@ -224,7 +224,7 @@ impl<'a> Screen<'a> {
 
     fn resume_job(&mut self) {
         if self.progress == Progress::JobPaused {
-            match self.ui.job.order(Pauser::resume) {
+            match self.ui.job.resume() {
                 Ok(()) => self.show(Progress::Live),
                 Err(error) => self.say(format!("The job cannot be resumed: {error}")),
             }

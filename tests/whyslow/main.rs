@@ -7,6 +7,8 @@ mod causes;
 mod commands;
 mod harmless;
 mod hypotheses;
+mod pty;
 mod sandbox;
 mod signals;
 mod stops;
+mod tui;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::OFlag;
 use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::termios::{Termios, tcgetattr};
+use nix::sys::termios::{FlowArg, Termios, tcflow, tcgetattr};
 use nix::unistd::{Pid, getsid};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -31,6 +31,7 @@ impl Pty {
     pub(crate) const LEADER: [&str; 2] = ["setsid", "--ctty"];
 
     /// A command for [`Pty::start`].
+    #[cfg_attr(test, allow(dead_code, reason = "the tests start a shell in their sandbox instead"))]
     pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(Self::LEADER[0]);
         command.arg(Self::LEADER[1]).arg(program).env_remove("NO_COLOR");
@@ -46,7 +47,8 @@ impl Pty {
         let stream = || slave.try_clone().unwrap();
         let leader =
             command.env("TERM", "xterm-256color").stdin(stream()).stdout(stream()).stderr(stream()).spawn().unwrap();
-        Self { master: Some(master), slave, emulator: Mutex::new(vt100::Parser::new(rows, columns, 0)), leader }
+        let emulator = Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0));
+        Self { master: Some(master), slave, emulator, leader }
     }
 
     pub(crate) fn leader(&self) -> Pid {
@@ -58,8 +60,13 @@ impl Pty {
     }
 
     pub(crate) fn resize(&self, columns: u16, rows: u16) {
-        self.emulator.lock().unwrap().screen_mut().set_size(rows, columns);
+        self.emulator.lock().unwrap().screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
         set_size(&self.slave, columns, rows);
+    }
+
+    /// The terminal takes no more output, as when a connection stalls.
+    pub(crate) fn stall(&self) {
+        tcflow(&self.slave, FlowArg::TCOOFF).unwrap();
     }
 
     pub(crate) fn hang_up(&mut self) {

@@ -8,7 +8,7 @@ use std::{env, fs};
 use rusqlite::Connection;
 use whyslow_consultant::Event;
 use whyslow_metrics::Measurement;
-use whyslow_store::{Error, Run, RunFile, load};
+use whyslow_store::{Error, Follower, Run, RunFile, load};
 
 use crate::{contents, made_up, place, saved};
 
@@ -147,4 +147,24 @@ fn running_out_of_room_keeps_the_last_save() {
     assert!(writer("running_out_of_room_keeps_the_last_save", &setup, &path).wait().unwrap().success());
     assert_eq!(load(&path).unwrap(), small);
     assert_eq!(contents(folder.path()).len(), 1);
+}
+
+#[test]
+fn a_writer_and_its_followers_know_of_each_other() {
+    let (_folder, path) = place();
+    let mut file = RunFile::create(&path).unwrap();
+    assert!(!file.is_followed());
+    let (mut follower, first) = Follower::open(&path).unwrap();
+    assert_eq!(first, Run::default());
+    assert!(file.is_followed() && follower.has_writer());
+
+    let runs = small_and_large();
+    file.save(&runs[0]).unwrap();
+    assert_eq!(follower.reload().unwrap().as_ref(), Some(&runs[0]));
+    assert_eq!(follower.reload().unwrap(), None);
+    assert!(file.is_followed() && follower.has_writer(), "SQLite's unlocking released one of the locks");
+
+    file.finish(&runs[1]).unwrap();
+    assert!(!follower.has_writer());
+    assert_eq!(follower.reload().unwrap().as_ref(), Some(&runs[1]));
 }
