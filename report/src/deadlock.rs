@@ -3,7 +3,8 @@
 use whyslow_consultant::Place;
 
 use crate::names;
-use crate::page::{CODE, FAINT, PLAIN, Page, unbroken};
+use crate::page::Tone::{Code, Faint, Plain};
+use crate::page::{Page, unbroken};
 use crate::place;
 
 /// Each thread of the cycle, with what it waits for and its stack.
@@ -14,14 +15,14 @@ pub(crate) fn tell(page: &mut Page, indent: &str, cycle: &[Place]) {
             Some(lock) => format!(" waits for {lock}, which {holder} holds"),
             None => format!(" waits for {holder} to end"),
         };
-        page.paragraph(indent, &[(PLAIN, format!("Thread {}{wait}:", thread(waiter)))]);
-        let call = waiter.call.iter().map(|call| (FAINT, format!("{} <- ", names::function(call))));
+        page.paragraph(indent, &[(Plain, format!("Thread {}{wait}:", thread(waiter)))]);
+        let call = waiter.call.iter().map(|call| (Faint, format!("{} <- ", names::function(call))));
         let own = place::brief(waiter).unwrap_or_else(|| "an unknown place".to_owned());
         let callers = waiter
             .callers
             .iter()
-            .map(|caller| (FAINT, format!(" {}", unbroken(&format!("<- {}", names::function(caller))))));
-        page.paragraph(&format!("{indent}  "), &call.chain([(CODE, own)]).chain(callers).collect::<Vec<_>>());
+            .map(|caller| (Faint, format!(" {}", unbroken(&format!("<- {}", names::function(caller))))));
+        page.paragraph(&format!("{indent}  "), &call.chain([(Code, own)]).chain(callers).collect::<Vec<_>>());
     }
 }
 

@@ -1,10 +1,12 @@
 //! Tells one story, or one finding in a line.
 
-use whyslow_consultant::{Cause, Finding, Summary};
+use whyslow_consultant::{Cause, Finding, Summary, View};
 
-use crate::page::{CODE, FAINT, PLAIN, Page, SAVING, STRONG, unbroken};
+use crate::page::Tone::{Code, Faint, Plain, Saving, Strong};
+use crate::page::{Page, unbroken};
 use crate::place::{self, with_short_names};
 use crate::story::Story;
+use crate::text::Medium;
 use crate::words::{self, count, duration, percent};
 use crate::{deadlock, timing};
 
@@ -14,50 +16,52 @@ const MOST_LINKED: usize = 3;
 /// The line, without its newline, that says during the run that a finding was confirmed. A deadlock gets more
 /// lines, since the job may never reach its report.
 pub fn progress_line(finding: &Finding, colour: bool) -> String {
-    let mut page = Page::new(colour, usize::MAX);
-    let found = (FAINT, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s)));
+    let mut page = Page::new(usize::MAX);
+    let found = (Faint, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s)));
     let verdict = if finding.harmless { ", but not delaying the job" } else { "" };
     let size = format!("{}, {} of {} time{verdict}", whereabouts(finding), percent(finding.share), whose(finding));
     page.paragraph(
         "",
-        &[found, (STRONG, title(finding)), (PLAIN, if finding.cycle.is_empty() { size } else { String::new() })],
+        &[found, (Strong, title(finding)), (Plain, if finding.cycle.is_empty() { size } else { String::new() })],
     );
     deadlock::tell(&mut page, INDENT, &finding.cycle);
-    page.finish().trim_end().to_owned()
+    page.into_text(colour)
 }
 
-pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, summary: &Summary) {
-    let lead = story.lead;
+pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, view: &View, medium: Medium) {
+    let (lead, summary) = (story.lead, &view.summary);
+    page.finding = view.findings.element_offset(lead);
     if !lead.cycle.is_empty() {
         let since = lead.when.first().map(|[start_s, _]| format!("stuck from {} on", duration(*start_s)));
-        page.columns(&format!("{rank}. "), &[(STRONG, title(lead))], &[(SAVING, since.unwrap_or_default())]);
+        page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, since.unwrap_or_default())]);
         deadlock::tell(page, INDENT, &lead.cycle);
-        return page.sentence(INDENT, PLAIN, &lead.advice);
+        return page.sentence(INDENT, Plain, &lead.advice);
     }
     let fix = if lead.gain_if_halved.is_some() { "removing" } else { "fixing" };
     let saves = format!("{fix} it saves {}", saving(lead.gain, summary));
-    page.columns(&format!("{rank}. "), &[(STRONG, title(lead))], &[(SAVING, saves)]);
+    page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, saves)]);
 
     let sparkline = timing::sparkline(&lead.history, summary.elapsed_s).map(|line| line + " ").unwrap_or_default();
-    let when = [(CODE, sparkline), (PLAIN, timing::spans(&lead.when, summary.elapsed_s))];
+    let when = [(Code, sparkline), (Plain, timing::spans(&lead.when, summary.elapsed_s))];
     let (code, circumstances) = (place::code_line(lead), place::circumstances(lead, summary));
     if code.is_empty() || !page.has_room(INDENT, &code, &when) {
         page.paragraph(INDENT, &code);
-        page.columns(INDENT, &[(PLAIN, circumstances)], &when);
+        page.columns(INDENT, &[(Plain, circumstances)], &when);
     } else {
         page.columns(INDENT, &code, &when);
-        page.sentence(INDENT, PLAIN, &circumstances);
+        page.sentence(INDENT, Plain, &circumstances);
     }
-    page.sentence(INDENT, PLAIN, &account(lead, summary));
-    page.sentence(INDENT, PLAIN, &with_short_names(&lead.advice, lead));
+    page.sentence(INDENT, Plain, &account(lead, summary));
+    page.sentence(INDENT, Plain, &with_short_names(&lead.advice, lead));
 
     let causes = story.causes.iter().map(|cause| ("Behind it: ", cause));
     let linked: Vec<_> = causes.chain(story.effects.iter().map(|effect| ("It holds up others: ", effect))).collect();
-    for (label, finding) in linked.iter().take(MOST_LINKED) {
-        page.paragraph(INDENT, &[(STRONG, (*label).to_owned()), (PLAIN, linked_account(finding, summary))]);
+    for (label, finding) in linked.iter().take(medium.at_most(MOST_LINKED)) {
+        page.finding = view.findings.element_offset(finding);
+        page.paragraph(INDENT, &[(Strong, (*label).to_owned()), (Plain, linked_account(finding, summary))]);
     }
-    if let Some(rest @ 1..) = linked.len().checked_sub(MOST_LINKED) {
-        page.sentence(INDENT, FAINT, &format!("The JSON report has {}.", count(rest as u64, "more linked finding")));
+    if let Some(rest @ 1..) = linked.len().checked_sub(medium.at_most(MOST_LINKED)) {
+        page.sentence(INDENT, Faint, &format!("The JSON report has {}.", count(rest as u64, "more linked finding")));
     }
 }
 

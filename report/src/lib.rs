@@ -17,4 +17,5 @@ pub mod words;
 
 pub use finding::progress_line;
 pub use json::json;
-pub use text::{TextOptions, text};
+pub use page::{Line, Tone};
+pub use text::{TextOptions, lines, text};

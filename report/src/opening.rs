@@ -7,7 +7,9 @@ use whyslow_consultant::{Summary, View};
 use whyslow_store::{Ending, Run, RunInfo};
 
 use crate::names::{self, base_name, elide, quoted, safe};
-use crate::page::{PLAIN, Page, STRONG, WARNING, unbroken};
+use crate::page::Tone::{Plain, Strong, Warning};
+use crate::page::{Page, unbroken};
+use crate::text::Medium;
 use crate::words::{count, duration, fine_percent, percent};
 
 const COMMAND_COLUMNS: usize = 48;
@@ -15,22 +17,32 @@ const SMALLEST_PART: f64 = 0.01;
 const MOST_PARTS: usize = 5;
 const MOST_GLIMPSES: usize = 3;
 
-pub(crate) fn write(page: &mut Page, Run { info, view }: &Run) {
+pub(crate) fn write(page: &mut Page, Run { info, view }: &Run, medium: Medium) {
     let summary = &view.summary;
-    let verb = if info.attached || !info.complete { "was watched for" } else { "ran" };
+    let verb = match medium {
+        Medium::Live => "has been watched for",
+        _ if info.attached || !info.complete => "was watched for",
+        _ => "ran",
+    };
     let pid = info.pid.filter(|_| info.attached).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
     let elapsed = unbroken(&duration(summary.elapsed_s));
     let rest = format!("{pid} {verb} {elapsed}{}{}.{}", tasks(summary), breakdown(summary), cost(summary));
-    page.paragraph("", &[(STRONG, command(&info.command)), (PLAIN, rest)]);
-    page.sentence("", PLAIN, &efficiency(summary));
-    page.sentence("", WARNING, &caveats(info).join(" "));
+    page.paragraph("", &[(Strong, command(&info.command)), (Plain, rest)]);
+    page.sentence("", Plain, &efficiency(summary));
+    if medium != Medium::Live {
+        page.sentence("", Warning, &caveats(info).join(" "));
+    }
 }
 
 /// Stands in for the findings. It claims no more than was measured.
-pub(crate) fn no_finding(Run { info, view }: &Run) -> String {
+pub(crate) fn no_finding(Run { info, view }: &Run, medium: Medium) -> String {
     let summary = &view.summary;
     let threshold = fine_percent(summary.threshold);
-    let mut text = if summary.too_short && info.attached {
+    let mut text = if medium == Medium::Live {
+        format!(
+            "Nothing that delays the job is confirmed yet. A cost appears here once it is surely above {threshold}."
+        )
+    } else if summary.too_short && info.attached {
         "Too short to judge: watch it for longer.".to_owned()
     } else if summary.too_short && info.complete && matches!(info.ending, None | Some(Ending::Exited(0))) {
         "Too short to judge: give it more work, so that it runs for a few seconds.".to_owned()

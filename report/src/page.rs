@@ -5,19 +5,32 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::names::{elide, safe};
 
-pub(crate) const PLAIN: Style = Style::new();
-pub(crate) const STRONG: Style = Style::new().bold();
-pub(crate) const FAINT: Style = Style::new().dimmed();
-pub(crate) const CODE: Style = AnsiColor::Cyan.on_default();
-pub(crate) const SAVING: Style = AnsiColor::Green.on_default().bold();
-pub(crate) const WARNING: Style = AnsiColor::Red.on_default();
+/// What a piece of text is. Each medium has its own style for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Faint,
+    Code,
+    Saving,
+    Warning,
+}
+
+/// One row of a report. Its text is safe to print.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Line {
+    /// None, between two blocks.
+    pub spans: Vec<(Tone, String)>,
+    /// The index of the finding that it tells of.
+    pub finding: Option<usize>,
+}
 
 /// Longer than any path that a user would want to copy whole.
 const WORD_COLUMNS: usize = 400;
 const GUTTER: usize = 2;
 const GLUE: &str = "\u{a0}";
 
-pub(crate) type Span = (Style, String);
+pub(crate) type Span = (Tone, String);
 
 /// Keeps a phrase on one line.
 pub(crate) fn unbroken(phrase: &str) -> String {
@@ -29,30 +42,44 @@ fn width_of(spans: &[Span]) -> usize {
 }
 
 pub(crate) struct Page {
-    text: String,
-    colour: bool,
+    lines: Vec<Line>,
+    spans: Vec<Span>,
+    /// What the coming lines tell of.
+    pub(crate) finding: Option<usize>,
     width: usize,
     column: usize,
 }
 
 impl Page {
-    pub(crate) fn new(colour: bool, width: usize) -> Self {
-        Self { text: String::new(), colour, width, column: 0 }
+    pub(crate) fn new(width: usize) -> Self {
+        Self { lines: Vec::new(), spans: Vec::new(), finding: None, width, column: 0 }
     }
 
-    pub(crate) fn finish(self) -> String {
-        self.text
+    pub(crate) fn into_lines(mut self) -> Vec<Line> {
+        self.lines.pop_if(|line| line.spans.is_empty());
+        self.lines
+    }
+
+    /// With no final newline.
+    pub(crate) fn into_text(self, colour: bool) -> String {
+        let styled = |(tone, text): &Span| {
+            let style = if colour { ansi(*tone) } else { Style::new() };
+            format!("{style}{text}{style:#}")
+        };
+        let lines: Vec<String> = self.into_lines().iter().map(|line| line.spans.iter().map(styled).collect()).collect();
+        lines.join("\n")
     }
 
     /// One empty line between blocks, however often it is asked for.
     pub(crate) fn gap(&mut self) {
-        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+        self.finding = None;
+        if self.lines.last().is_some_and(|line| !line.spans.is_empty()) {
             self.end_line();
         }
     }
 
-    pub(crate) fn sentence(&mut self, lead: &str, style: Style, text: &str) {
-        self.paragraph(lead, &[(style, text.to_owned())]);
+    pub(crate) fn sentence(&mut self, lead: &str, tone: Tone, text: &str) {
+        self.paragraph(lead, &[(tone, text.to_owned())]);
     }
 
     /// `lead` starts the first line, and the others are indented as far.
@@ -70,7 +97,7 @@ impl Page {
         if left.iter().chain(right).all(|(_, text)| text.is_empty()) {
             return;
         }
-        self.put(PLAIN, lead);
+        self.put(Tone::Plain, lead);
         self.flow(lead.width(), left);
         let needed = width_of(right);
         if needed > 0 {
@@ -78,7 +105,7 @@ impl Page {
                 self.end_line();
             }
             let start = self.width.saturating_sub(needed).max(lead.width());
-            self.put(PLAIN, &" ".repeat(start.saturating_sub(self.column)));
+            self.put(Tone::Plain, &" ".repeat(start.saturating_sub(self.column)));
             self.flow(lead.width(), right);
         }
         self.end_line();
@@ -87,7 +114,7 @@ impl Page {
     /// Breaks at spaces only, so that a path stays whole even if it overflows.
     fn flow(&mut self, indent: usize, spans: &[Span]) {
         let mut spaces = 0;
-        for (style, text) in spans {
+        for (tone, text) in spans {
             let mut run = String::new();
             for (index, word) in text.split(' ').enumerate() {
                 spaces += usize::from(index > 0);
@@ -97,26 +124,38 @@ impl Page {
                 let word = elide(word, WORD_COLUMNS);
                 let column = self.column + run.width();
                 if column > indent && column + spaces + word.width() > self.width {
-                    self.put(*style, &std::mem::take(&mut run));
+                    self.put(*tone, &std::mem::take(&mut run));
                     self.end_line();
-                    self.put(PLAIN, &" ".repeat(indent));
+                    self.put(Tone::Plain, &" ".repeat(indent));
                     spaces = 0;
                 }
                 run += &" ".repeat(std::mem::take(&mut spaces));
                 run += &word;
             }
-            self.put(*style, &run);
+            self.put(*tone, &run);
         }
     }
 
-    fn put(&mut self, style: Style, text: &str) {
-        let style = if self.colour && !text.is_empty() { style } else { PLAIN };
-        self.text += &format!("{style}{}{style:#}", text.replace(GLUE, " "));
-        self.column += text.width();
+    fn put(&mut self, tone: Tone, text: &str) {
+        if !text.is_empty() {
+            self.spans.push((tone, text.replace(GLUE, " ")));
+            self.column += text.width();
+        }
     }
 
     fn end_line(&mut self) {
-        self.text.push('\n');
+        self.lines.push(Line { spans: std::mem::take(&mut self.spans), finding: self.finding });
         self.column = 0;
+    }
+}
+
+fn ansi(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Strong => Style::new().bold(),
+        Tone::Faint => Style::new().dimmed(),
+        Tone::Code => AnsiColor::Cyan.on_default(),
+        Tone::Saving => AnsiColor::Green.on_default().bold(),
+        Tone::Warning => AnsiColor::Red.on_default(),
     }
 }

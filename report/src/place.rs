@@ -1,9 +1,11 @@
 //! Where a cost lies, in words.
 
 use whyslow_consultant::{Finding, Place, Summary};
+use whyslow_metrics::Function;
 
 use crate::names::{self, base_name, elide};
-use crate::page::{CODE, FAINT, PLAIN, Span, unbroken};
+use crate::page::Tone::{Code, Faint, Plain};
+use crate::page::{Span, unbroken};
 
 const CALLERS: usize = 3;
 const CALLERS_COLUMNS: usize = 30;
@@ -18,9 +20,9 @@ pub(crate) fn code_line(finding: &Finding) -> Vec<Span> {
         (true, None) => "spread over ",
         (false, _) => "",
     };
-    let mut spans = vec![(PLAIN, prefix.to_owned()), (CODE, name)];
+    let mut spans = vec![(Plain, prefix.to_owned()), (Code, name)];
     let set_off = |source| if place.file.is_some() { format!("  {source}") } else { format!(" ({source})") };
-    spans.extend(source(place).map(|source| (PLAIN, set_off(source))));
+    spans.extend(source(place).map(|source| (Plain, set_off(source))));
     let mut columns = 0;
     for (index, caller) in place.callers.iter().take(CALLERS).map(|caller| names::function(caller)).enumerate() {
         columns += caller.len();
@@ -28,7 +30,7 @@ pub(crate) fn code_line(finding: &Finding) -> Vec<Span> {
             break;
         }
         let space = if index == 0 { "  " } else { " " };
-        spans.push((FAINT, format!("{space}{}", unbroken(&format!("<- {caller}")))));
+        spans.push((Faint, format!("{space}{}", unbroken(&format!("<- {caller}")))));
     }
     spans
 }
@@ -101,5 +103,5 @@ pub(crate) fn source(place: &Place) -> Option<String> {
 }
 
 fn is_stripped(place: &Place) -> bool {
-    place.function.as_ref().is_some_and(|name| name.contains("+0x"))
+    place.function.as_ref().is_some_and(|name| !Function::is_symbol(name))
 }

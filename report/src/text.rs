@@ -6,7 +6,8 @@ use whyslow_consultant::View;
 use whyslow_store::Run;
 
 use crate::names::quoted;
-use crate::page::{FAINT, PLAIN, Page, STRONG, unbroken};
+use crate::page::Tone::{Faint, Plain, Strong};
+use crate::page::{Line, Page, unbroken};
 use crate::story::{Story, stories};
 use crate::words::count;
 use crate::{finding, opening};
@@ -25,47 +26,74 @@ pub struct TextOptions<'a> {
     pub saved_in: Option<&'a Path>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Medium {
+    /// It is kept short.
+    Printed,
+    /// It scrolls, so it holds every finding.
+    Browsed,
+    /// As `Browsed`, while the search goes on.
+    Live,
+}
+
+impl Medium {
+    pub(crate) fn at_most(self, printed: usize) -> usize {
+        if self == Self::Printed { printed } else { usize::MAX }
+    }
+}
+
 /// The report for a person, with a final newline.
 pub fn text(run: &Run, options: &TextOptions) -> String {
-    let mut page = Page::new(options.colour, options.width.clamp(NARROWEST, WIDEST));
-    opening::write(&mut page, run);
+    let mut page = lay_out(run, options.width.max(NARROWEST), Medium::Printed);
+    if let Some(path) = options.saved_in {
+        let path = path.to_string_lossy();
+        let watch = unbroken(&format!("`whyslow watch {}`", quoted(&path)));
+        page.sentence("", Faint, &format!("Saved in {}; explore it with {watch}.", unbroken(&path)));
+    }
+    page.into_text(options.colour) + "\n"
+}
+
+/// The same report with every finding, for a view that scrolls. `live` says that the search is still going on.
+pub fn lines(run: &Run, width: usize, live: bool) -> Vec<Line> {
+    lay_out(run, width, if live { Medium::Live } else { Medium::Browsed }).into_lines()
+}
+
+fn lay_out(run: &Run, width: usize, medium: Medium) -> Page {
+    let (mut page, most) = (Page::new(width.min(WIDEST)), medium.at_most(MOST_STORIES));
+    opening::write(&mut page, run, medium);
 
     let (harmless, worthwhile): (Vec<_>, Vec<_>) =
         stories(&run.view.findings).into_iter().partition(|story| story.lead.harmless);
     if worthwhile.is_empty() {
         page.gap();
-        page.sentence("", PLAIN, &opening::no_finding(run));
+        page.sentence("", Plain, &opening::no_finding(run, medium));
     }
-    for (rank, story) in (1..).zip(worthwhile.iter().take(MOST_STORIES)) {
+    for (rank, story) in (1..).zip(worthwhile.iter().take(most)) {
         page.gap();
-        finding::tell(&mut page, rank, story, &run.view.summary);
+        finding::tell(&mut page, rank, story, &run.view, medium);
     }
     page.gap();
-    count_the_rest(&mut page, &worthwhile, "smaller finding");
+    count_the_rest(&mut page, worthwhile.iter().skip(most), "smaller finding");
 
     if !harmless.is_empty() {
         page.gap();
-        page.paragraph("", &[(STRONG, "Not worth fixing".into()), (PLAIN, " (the job would end no sooner):".into())]);
-        for story in harmless.iter().take(MOST_STORIES) {
-            page.sentence(" - ", PLAIN, &finding::one_line(story.lead));
+        page.paragraph("", &[(Strong, "Not worth fixing".into()), (Plain, " (the job would end no sooner):".into())]);
+        for story in harmless.iter().take(most) {
+            page.finding = run.view.findings.element_offset(story.lead);
+            page.sentence(" - ", Plain, &finding::one_line(story.lead));
         }
-        count_the_rest(&mut page, &harmless, "more such finding");
+        count_the_rest(&mut page, harmless.iter().skip(most), "more such finding");
     }
 
     page.gap();
     coverage(&mut page, &run.view);
-    if let Some(path) = options.saved_in {
-        let path = path.to_string_lossy();
-        let again = unbroken(&format!("`whyslow report {}`", quoted(&path)));
-        page.sentence("", FAINT, &format!("Saved in {}; {again} shows it again.", unbroken(&path)));
-    }
-    page.finish().trim_end().to_owned() + "\n"
+    page
 }
 
-fn count_the_rest(page: &mut Page, stories: &[Story], noun: &str) {
-    let rest: usize = stories.iter().skip(MOST_STORIES).map(|story| 1 + story.causes.len() + story.effects.len()).sum();
+fn count_the_rest<'a>(page: &mut Page, rest: impl Iterator<Item = &'a Story<'a>>, noun: &str) {
+    let rest: usize = rest.map(|story| 1 + story.causes.len() + story.effects.len()).sum();
     if rest > 0 {
-        page.sentence("", PLAIN, &format!("The JSON report has {}.", count(rest as u64, noun)));
+        page.sentence("", Plain, &format!("The JSON report has {}.", count(rest as u64, noun)));
     }
 }
 
@@ -81,10 +109,10 @@ fn coverage(page: &mut Page, view: &View) {
         reasons.iter().map(|(reason, topics)| format!("{} ({reason})", topics.join(", "))).collect();
     for (label, list) in [("Ruled out: ", view.summary.ruled_out.join(", ")), ("Not tested: ", not_tested.join("; "))] {
         if !list.is_empty() {
-            page.paragraph("", &[(STRONG, label.to_owned()), (PLAIN, list + ".")]);
+            page.paragraph("", &[(Strong, label.to_owned()), (Plain, list + ".")]);
         }
     }
     for limit in &view.limits {
-        page.sentence("Note: ", PLAIN, limit);
+        page.sentence("Note: ", Plain, limit);
     }
 }
