@@ -2,3 +2,17 @@
 //!
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
+
+mod cost;
+mod functions;
+mod histograms;
+mod lines;
+mod source;
+
+pub use cost::{Cost, Threads};
+pub use functions::{FunctionTable, FunctionTimes, Spread, Times};
+pub use lines::{LineCost, costly_files, line_costs};
+pub use source::{Freshness, SourceFile, open_regular};
+
+pub mod resources;
+pub mod timeline;

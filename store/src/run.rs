@@ -1,6 +1,6 @@
 //! What a run file holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -40,8 +40,8 @@ pub struct SourceNote {
     pub fingerprint: String,
     /// It had been written after the module that was built from it.
     pub newer_than_module: bool,
-    /// The lines around findings, by number.
-    pub excerpt: BTreeMap<u32, String>,
+    /// The lines around findings, with their numbers.
+    pub excerpt: BTreeSet<(u32, String)>,
 }
 
 /// A path that is not UTF-8 must not keep a run from being saved.
