@@ -1,12 +1,12 @@
 //! The views, as their users see them. After a deliberate change, run with `INSTA_UPDATE=always` and read the diff.
 
-mod grid;
 mod chrome;
+mod findings;
+mod grid;
 mod harness;
+mod output;
 mod playback;
 mod runs;
 mod search;
-mod timeline;
-mod findings;
-mod output;
 mod source;
+mod timeline;
