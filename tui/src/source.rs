@@ -130,12 +130,13 @@ impl SourcePane {
         let FunctionTable { total_s, unplaced_s, queued_s, pooled_s, threads, .. } = self.table;
         let parts = [
             (queued_s, "awaits a processor"),
-            (unplaced_s - queued_s, "has no known place"),
-            (if threads > 1 { pooled_s } else { 0.0 }, "is pooled (totals only)"),
+            (unplaced_s - queued_s, "has no place"),
+            (if threads > 1 { pooled_s } else { 0.0 }, "pooled (totals only)"),
         ];
         let large = parts.into_iter().filter(|(time_s, _)| *time_s > NEGLIGIBLE * total_s);
         let clauses: Vec<_> = large.map(|(time_s, clause)| format!("{} {clause}", percent(time_s / total_s))).collect();
-        clauses.join("; ").replacen("% ", "% of time ", 1)
+        // With every clause, 80 columns have no room for more words.
+        clauses.join("; ").replacen("% ", "% of time ", usize::from(clauses.len() < parts.len()))
     }
 
     fn why_no_listing(&self) -> Option<(String, String)> {
