@@ -23,6 +23,14 @@ impl Cursor {
         self.index = index;
     }
 
+    /// Selects an entry that has moved. If it is now on the first page, that page is shown.
+    pub(crate) fn follow(&mut self, index: usize) {
+        if index != self.index && index < usize::from(self.area.height) {
+            self.first_shown = 0;
+        }
+        self.index = index;
+    }
+
     /// Returns whether the gesture was a move, or a click on an entry.
     pub(crate) fn handle(&mut self, gesture: Gesture, len: usize) -> bool {
         let page = usize::from(self.area.height).saturating_sub(1).max(1);

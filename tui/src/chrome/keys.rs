@@ -38,7 +38,7 @@ pub(crate) fn draw(area: Rect, buffer: &mut Buffer, theme: &Theme, own: &[KeyHel
     let essential = line(ESSENTIAL, theme);
     let mut room = usize::from(area.width).saturating_sub(essential.width());
     let steering = STEERING.iter().filter(|_| can_steer);
-    let fitting = own.iter().chain(steering).chain([&FILTER]).chain([&REPORT]).filter(|key| {
+    let fitting = own.iter().chain([&FILTER]).chain(steering).chain([&REPORT]).filter(|key| {
         let left = room.checked_sub(line([*key], theme).width());
         left.map(|left| room = left).is_some()
     });

@@ -115,8 +115,8 @@ impl SearchPane {
         let fits = |row: &Row| matches.as_ref().is_none_or(|matches| matches.contains(&row.node));
         let found = self.rows.iter().position(|row| Some(row.key) == wanted && (fits(row) || self.chosen.is_some()));
         let first_match = || matches.as_ref().and_then(|_| self.rows.iter().position(fits));
-        self.cursor
-            .select(found.or_else(first_match).unwrap_or(self.cursor.index()).min(self.rows.len().saturating_sub(1)));
+        let index = found.or_else(first_match).unwrap_or(self.cursor.index());
+        self.cursor.follow(index.min(self.rows.len().saturating_sub(1)));
     }
 
     fn selected(&self) -> Option<&Row> {

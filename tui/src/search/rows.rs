@@ -153,9 +153,7 @@ fn gauge(value: Option<f64>, threshold: f64, cells: usize, mark: Mark, theme: &T
     };
     let figure = if value > 0.0 && value < 0.01 { "<1%".to_owned() } else { percent(value) };
     let mut spans = part(0, marked).to_vec();
-    if threshold.is_finite() {
-        spans.push(Span::raw("│"));
-    }
+    spans.push(Span::raw(if threshold.is_finite() { "│" } else { " " }));
     spans.extend(part(marked, cells));
     spans.push(Span::raw(format!("{figure:>VALUE_COLUMNS$} ")));
     spans

@@ -145,6 +145,15 @@ fn the_selection_follows_the_top_finding_until_it_is_moved() {
 }
 
 #[test]
+fn a_selection_that_moves_to_the_top_is_shown_with_its_ancestors() {
+    let (mut ui, mut run) = (Ui::live(searched()), searched());
+    ui.keys("aG↑↑↑").hides("● waiting");
+    run.view.findings.reverse();
+    ui.app.show(Arc::new(run), Progress::Live);
+    assert_selected(ui.shows("● computing"), "in audit_entries");
+}
+
+#[test]
 fn a_filter_keeps_the_path_to_each_match() {
     let mut ui = Ui::new(searched());
     ui.keys("/NETW\n").shows("● waiting").hides("computing");
