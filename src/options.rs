@@ -53,10 +53,8 @@ fn folder(path: PathBuf) -> Result<PathBuf, &'static str> {
 }
 
 fn fraction(percentage: &str) -> Result<f64, &'static str> {
-    match percentage.strip_suffix('%').unwrap_or(percentage).parse::<f64>() {
-        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent / 100.0),
-        _ => Err("give a percentage above 0 and at most 100, such as 5 or 0.5%"),
-    }
+    whyslow_report::words::read_percent(percentage)
+        .ok_or("give a percentage above 0 and at most 100, such as 5 or 0.5%")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use whyslow_consultant::{Span, View};
 use whyslow_metrics::{Bucket, Focus, Histogram, LaneId, MachineFocus, Metric};
 
-use crate::histograms::{combine, part};
+use crate::histograms::combine;
 
 /// The states of a thread, as coarsely as counters tell them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,8 @@ impl<'a> Track<'a> {
 
     /// Absent where the lane had no thread, or was not measured.
     pub fn mix(&self, span: Span) -> Option<Mix> {
-        let shares = self.0.map(|histogram| part(histogram?, span).value().filter(|share| share.is_finite()));
+        let shares =
+            self.0.map(|histogram| histogram?.over(span[0]..span[1]).value().filter(|share| share.is_finite()));
         shares.iter().any(Option::is_some).then(|| Mix(shares.map(|share| share.unwrap_or(0.0).clamp(0.0, 1.0))))
     }
 

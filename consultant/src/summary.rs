@@ -9,7 +9,7 @@ use crate::ledger::Ledger;
 use crate::profile::ratio;
 use crate::search::Search;
 use crate::sketch::ranked;
-use crate::table::{Row, Shares, source};
+use crate::table::{Row, Shares};
 use crate::view::{Finding, NotTested, Part, Status};
 
 /// A cost that looked small this many times is not worth a mention, though it is not yet ruled out.
@@ -73,7 +73,7 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         }
         let status = search.experiment(id, &hypothesis.root()).map(|experiment| experiment.status);
         let refusal =
-            source(hypothesis.metric, &hypothesis.root()).and_then(|measurement| search.refusals.get(&measurement));
+            hypothesis.metric.source(&hypothesis.root()).and_then(|measurement| search.refusals.get(&measurement));
         let topic = hypothesis.topic.clone();
         match (refusal, status) {
             _ if is_cleared(id) => ruled_out.push(topic),

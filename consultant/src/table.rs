@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{CodeFocus, Focus, Lane, LaneId, MachineFocus, Measurement, Metric};
+use whyslow_metrics::{Focus, Lane, LaneId, MachineFocus, Measurement, Metric};
 
 use crate::evidence::Evidence;
 use crate::profile::{Amount, Profile, Site, ratio};
@@ -183,7 +183,7 @@ impl<'a> Table<'a> {
     pub(crate) fn looks(&self, stretch: usize, metric: Metric, focus: &Focus) -> f64 {
         let profile = self.profiles[stretch];
         if metric != Metric::TotalTime {
-            return profile.looks_by(source(metric, focus));
+            return profile.looks_by(metric.source(focus));
         }
         let is_large = |stacks: Measurement| {
             let rows = profile.rows.iter().filter(|(site, _)| site.located_by() == Some(stacks));
@@ -201,16 +201,6 @@ impl<'a> Table<'a> {
         }
         let lanes = self.working_s[stretch].iter();
         lanes.filter(|(id, _)| machine.contains(**id, self.lane(**id))).map(|(_, time_s)| time_s).sum()
-    }
-}
-
-/// The measurement that a value comes from, or none if the counters give it.
-pub(crate) fn source(metric: Metric, focus: &Focus) -> Option<Measurement> {
-    if focus.code == CodeFocus::All && focus.object.is_none() {
-        metric.requires()
-    } else {
-        // System time has a place only where running threads are sampled by stopping them.
-        metric.explained_by().or(Some(Measurement::CpuStacks))
     }
 }
 

@@ -9,7 +9,7 @@ use whyslow_metrics::{
 };
 
 use crate::sketch::OrderedMap;
-use crate::table::{Row, Table, source};
+use crate::table::{Row, Table};
 use crate::view::Span;
 
 const MOST_OF_A_KIND: usize = 32;
@@ -162,7 +162,7 @@ impl Usage {
             account.total_s += load.total * length_s;
             account.recent += (load.total - account.recent) * step;
             for (metric, threads) in METRICS.into_iter().zip(load.by_metric) {
-                let source = source(metric, focus);
+                let source = metric.source(focus);
                 if (threads > 0.0 || account.cells.contains_key(&metric)) && was_on(source) {
                     let past =
                         || self.blanks.get(&source).filter(|_| !account.joined_late).cloned().unwrap_or_default();

@@ -75,7 +75,11 @@ impl Histogram {
 
     /// The part that lies in `span_s`, taking each bucket to be even within itself.
     pub fn over(&self, span_s: Range<f64>) -> Bucket {
-        self.buckets.iter().enumerate().fold(Bucket::default(), |sum, (index, bucket)| {
+        // Rounding must not let in a sliver of a neighbour, which would turn a gap into a value.
+        const ROUNDING: f64 = 1e-9;
+        let (first, end) = (span_s.start / self.width_s + ROUNDING, (span_s.end / self.width_s - ROUNDING).ceil());
+        let buckets = self.buckets.iter().enumerate().take(end as usize).skip(first as usize);
+        buckets.fold(Bucket::default(), |sum, (index, bucket)| {
             let part = self.overlap_s(index, &span_s) / self.width_s;
             sum.merged(&Bucket { total_s: bucket.total_s * part, covered_s: bucket.covered_s * part })
         })

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Measurement;
+use crate::{CodeFocus, Focus, Measurement};
 
 /// What a thread waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -125,6 +125,23 @@ impl Metric {
             Self::UserTime | Self::SystemTime | Self::PagingTime | Self::WaitTime | Self::ProcessorWait => None,
             _ => self.explained_by(),
         }
+    }
+
+    /// The measurement that its value at `focus` comes from, or none if the counters give it.
+    pub fn source(self, focus: &Focus) -> Option<Measurement> {
+        if focus.code == CodeFocus::All && focus.object.is_none() {
+            self.requires()
+        } else {
+            // System time has a place only where running threads are sampled by stopping them.
+            self.explained_by().or(Some(Measurement::CpuStacks))
+        }
+    }
+
+    /// What an open experiment asks for. Once it holds, that includes what its refinements will need.
+    pub fn wanted(self, focus: &Focus, holds: bool) -> Option<Measurement> {
+        // Nearly every job computes or waits, so those stacks are worth taking before the verdict.
+        let refines = holds || matches!(self, Self::UserTime | Self::WaitTime);
+        self.source(focus).or(self.explained_by().filter(|_| refines))
     }
 
     /// The measurement that tells where the time goes, or to whom.

@@ -33,6 +33,13 @@ pub fn percent(fraction: f64) -> String {
     }
 }
 
+/// The fraction that a user means by "5" or "0.5%", if it is above 0 and at most 1.
+pub fn read_percent(text: &str) -> Option<f64> {
+    let text = text.trim();
+    let percent: f64 = text.strip_suffix('%').unwrap_or(text).parse().ok()?;
+    Some(percent / 100.0).filter(|fraction| *fraction > 0.0 && *fraction <= 1.0)
+}
+
 /// With one decimal, where a whole percent would hide whether a budget was kept.
 pub fn fine_percent(fraction: f64) -> String {
     match fraction * 100.0 {
@@ -71,7 +78,8 @@ pub fn figure(key: &str, value: f64) -> String {
     } else if let Some(name) = key.strip_suffix("_s") {
         format!("{} {}", spaced(name), duration(value))
     } else {
-        format!("{} {}", number(value), spaced(key))
+        let figure = number(value);
+        format!("{figure} {}", spaced(key.strip_suffix('s').filter(|_| figure == "1").unwrap_or(key)))
     }
 }
 

@@ -17,6 +17,7 @@ use whyslow_report::words::{duration, percent};
 
 use self::listing::Listing;
 use self::table::{Column, Columns, HEADING_ROWS};
+use crate::chrome::keys::key;
 use crate::cursor::Cursor;
 use crate::pane::{Gesture, KeyHelp, Pane, Reaction, Scene, SourceTarget};
 use crate::plain::{draw_rule, explain};
@@ -156,9 +157,6 @@ impl SourcePane {
 
 impl Pane for SourcePane {
     fn keys(&self) -> &'static [KeyHelp] {
-        const fn key(keys: &'static str, label: &'static str, meaning: &'static str) -> KeyHelp {
-            KeyHelp { keys, label, meaning }
-        }
         const COSTLY: KeyHelp = key("] [", "costly line", "go to the file's next or previous line by cost");
         const SORT: KeyHelp = key("s", "sort", "sort by the next column");
         const MEASURE: KeyHelp = key("i", "inclusive", "switch between own time and time with all that is called");

@@ -6,7 +6,7 @@ use crate::evidence::Evidence;
 use crate::explain::Explanation;
 use crate::profile::ratio;
 use crate::sketch::ranked;
-use crate::table::{Row, Shares, Table, source};
+use crate::table::{Row, Shares, Table};
 
 /// A lane with less than this part of the usual share does not count among the focus's threads.
 const BEARING_PART: f64 = 0.25;
@@ -29,7 +29,7 @@ pub(super) struct Cost<'a> {
 impl<'a> Cost<'a> {
     pub(super) fn new(table: &Table, explanation: &'a Explanation<'a>, metric: Metric, threshold: f64) -> Self {
         let Explanation { focus, rows, .. } = explanation;
-        let source = source(metric, focus);
+        let source = metric.source(focus);
         let shares = table.shares(rows, metric, focus);
         let mut held: Vec<bool> = shares
             .iter()

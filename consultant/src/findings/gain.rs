@@ -25,13 +25,21 @@ const SERIAL_PART: f64 = 0.75;
 /// The seconds saved if `part` of the cost vanished.
 pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
     if cost.rows.iter().all(|row| row.site.state.is_queued()) {
-        return part
-            * cost.rows.iter().map(|row| row.amount.critical_s * (1.0 - row.amount.internal_part())).sum::<f64>();
+        let lost_s: f64 = cost.rows.iter().map(|row| row.amount.critical_s * (1.0 - row.amount.internal_part())).sum();
+        return (part * lost_s).min(ledger.table.duration_s() - busiest_thread_s(ledger)).max(0.0);
     }
     let (present, slight): (Vec<Row>, Vec<Row>) = cost.rows.iter().partition(|row| cost.present[row.stretch]);
     let slight_s: f64 = slight.iter().map(|row| row.amount.critical_s).sum();
     let fix = Fix::new(ledger, cost, &present, part);
     part * slight_s + fix.saving_s().min(locks::cap_s(ledger, cost, part, fix.duration_s)).max(0.0)
+}
+
+/// The most useful processor time of any thread that the job waits for. No number of processors shortens that.
+fn busiest_thread_s(ledger: &Ledger) -> f64 {
+    let is_awaited = |row: &&Row| row.amount.critical_s >= AWAITED_PART * row.amount.time_s;
+    let work = ledger.table.times().filter(is_awaited).filter(|row| row.site.state.is_useful());
+    let of_threads = work.filter(|row| ledger.table.lane(row.site.lane).tid.is_some());
+    ranked(of_threads.map(|row| (row.site.lane, row.amount.time_s))).first().map_or(0.0, |(_, time_s)| *time_s)
 }
 
 /// The part of `rows` that is in the threads and functions that an idle team was often seen to wait for.

@@ -3,7 +3,7 @@
 use whyslow_hypotheses::HypothesisId;
 use whyslow_metrics::{Focus, Measurement, Metric};
 
-use crate::table::{Shares, source};
+use crate::table::Shares;
 use crate::view::{ExperimentId, Status};
 
 /// However many samples agree, a verdict needs this much time: one long call is not yet a bottleneck.
@@ -85,14 +85,11 @@ impl Experiment {
     }
 
     pub(crate) fn source(&self) -> Option<Measurement> {
-        source(self.metric, &self.focus)
+        self.metric.source(&self.focus)
     }
 
-    /// The measurement that it asks for. Once it holds, that includes the one that its refinements will need.
     pub(crate) fn wants(&self) -> Option<Measurement> {
-        // Nearly every job computes or waits, so those stacks are worth taking before the verdict.
-        let refines = self.status == Status::True || matches!(self.metric, Metric::UserTime | Metric::WaitTime);
-        self.source().or(self.metric.explained_by().filter(|_| refines)).filter(|_| self.is_open())
+        self.metric.wanted(&self.focus, self.status == Status::True).filter(|_| self.is_open())
     }
 
     /// Total time needs the stacks of waiting threads as well as those of running ones.

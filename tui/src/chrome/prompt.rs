@@ -60,7 +60,7 @@ impl Prompt {
             Question::Budget if !self.text.is_empty() => Steer::Budget,
             _ => return Answer::Closed,
         };
-        let fraction = fraction(&self.text);
+        let fraction = whyslow_report::words::read_percent(&self.text);
         self.was_refused = fraction.is_none();
         fraction.map_or(Answer::Pending, |fraction| Answer::Steer(steer(fraction)))
     }
@@ -84,9 +84,4 @@ impl Prompt {
         }
         hints.render(key_bar, buffer);
     }
-}
-
-fn fraction(percentage: &str) -> Option<f64> {
-    let percent: f64 = percentage.trim().trim_end_matches('%').parse().ok()?;
-    Some(percent / 100.0).filter(|fraction| *fraction > 0.0 && *fraction <= 1.0)
 }

@@ -1,6 +1,9 @@
 //! Experiments in a user's words.
 
+use std::sync::LazyLock;
+
 use whyslow_consultant::ExperimentView;
+use whyslow_hypotheses::Catalogue;
 use whyslow_metrics::{CodeFocus, Focus, Lane, MachineFocus};
 use whyslow_report::names::{self, base_name, elide, safe};
 
@@ -34,27 +37,8 @@ fn why(experiment: &ExperimentView, parent: Option<&ExperimentView>) -> Option<S
 
 /// A hypothesis of the user's own goes by the name that the user gave it.
 fn activity(hypothesis: &str) -> String {
-    safe(match hypothesis {
-        "cpu" => "computing",
-        "cpu/allocation" => "allocating memory",
-        "cpu/memory-stalls" => "stalled on memory",
-        "cpu/kernel" => "in the kernel",
-        "cpu/kernel/paging" => "paging",
-        "wait" => "waiting",
-        "wait/lock" => "waiting for locks",
-        "wait/lock/deadlock" => "deadlocked",
-        "wait/condition" => "waiting for other threads",
-        "wait/child" => "waiting for child processes",
-        "wait/disk" => "waiting for the disk",
-        "wait/network" => "waiting for the network",
-        "wait/pipe" => "waiting for pipes",
-        "wait/sleep" => "sleeping",
-        "wait/processor" => "waiting for a processor",
-        "wait/processor/throttled" => "held back by a CPU quota",
-        "parallel/imbalance" => "waiting for slower threads",
-        "parallel/serial" => "waiting for serial code",
-        other => other,
-    })
+    static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(Catalogue::built_in);
+    safe(BUILT_IN.find(hypothesis).map_or(hypothesis, |id| &BUILT_IN[id].activity))
 }
 
 fn code(code: &CodeFocus) -> Option<String> {

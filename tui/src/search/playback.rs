@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use whyslow_consultant::{Decision, Event, ExperimentId, ExperimentView, Phase, Status, Steer, View};
-use whyslow_metrics::{CodeFocus, Histogram, Measurement, Metric};
+use whyslow_metrics::{Histogram, Measurement};
 
 /// At its first speed, a run of any length plays in about this time.
 const PLAYING_TIME_S: f64 = 20.0;
@@ -181,15 +181,8 @@ pub(super) fn subject(event: &Event) -> Option<ExperimentId> {
 
 /// The measurement that the search asks for on behalf of an experiment in this state.
 fn wanted(experiment: &ExperimentView, status: Status) -> Option<Measurement> {
-    let (metric, focus) = (experiment.metric, &experiment.focus);
-    match status {
-        Status::False | Status::Unmeasurable | Status::Pruned => None,
-        _ if focus.code != CodeFocus::All || focus.object.is_some() => {
-            metric.explained_by().or(Some(Measurement::CpuStacks))
-        }
-        _ if status == Status::True || matches!(metric, Metric::UserTime | Metric::WaitTime) => metric.explained_by(),
-        _ => metric.requires(),
-    }
+    let is_open = matches!(status, Status::Queued | Status::Undecided | Status::True);
+    experiment.metric.wanted(&experiment.focus, status == Status::True).filter(|_| is_open)
 }
 
 fn end_s(view: &View) -> f64 {
