@@ -74,7 +74,7 @@ fn measure_all(length: Duration) -> Result<()> {
     fs::write(folder.path().join("stop"), "")?;
     let ended = measure("run --tui, after the job's end", &attended, true)?;
     let finished = measure("watch, on the finished run", &start(&["watch", "shown.whyslow"], &[]), true)?;
-    ensure!([following, live - search, ended, finished].iter().all(|&share| share < TARGET), "the UI took over 1%");
+    ensure!([following, live, ended, finished].iter().all(|&share| share < TARGET), "the UI took over 1%");
     Ok(())
 }
 

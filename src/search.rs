@@ -181,8 +181,8 @@ impl Search {
         loop {
             match batches.recv_deadline(deadline) {
                 Ok(batch) => self.take_batch(batch),
-                Err(RecvTimeoutError::Disconnected) => return halt,
-                Err(RecvTimeoutError::Timeout) => return Halt::Failed,
+                Err(RecvTimeoutError::Timeout) if halt != Halt::Left => return Halt::Failed,
+                Err(_) => return halt,
             }
         }
     }

@@ -28,8 +28,8 @@ use self::tty::Tty;
 use crate::console;
 
 /// Fresh views may take this share of a core, or of the budget if that is less.
-const SHARE_OF_CORE: f64 = 0.004;
-const SHARE_OF_BUDGET: f64 = 0.2;
+const SHARE_OF_CORE: f64 = 0.003;
+const SHARE_OF_BUDGET: f64 = 0.15;
 pub(crate) const SHORTEST_GAP: Duration = Duration::from_millis(200);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 
