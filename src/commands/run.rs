@@ -8,8 +8,8 @@ use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::Context;
-use crossbeam::channel::{RecvTimeoutError, bounded};
-use whyslow_instrument::{HeldJob, Target, job_writes_to_terminal};
+use crossbeam::channel::{RecvTimeoutError, TryRecvError, bounded};
+use whyslow_instrument::{HeldJob, Job, Target, job_writes_to_terminal};
 use whyslow_store::Ending;
 
 use crate::console;
@@ -67,10 +67,7 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     let halt = search.follow(&ended);
     if halt == Halt::Left {
         search.conclude(Coverage::Left, None);
-        console::print(format!("whyslow: the job is still running, as process {}", target.pid));
-        console::flush();
-        job.leave();
-        return Ok(ExitCode::SUCCESS);
+        return leave(&job, target.pid, watching.is_ok() && ended.try_recv() == Err(TryRecvError::Disconnected));
     }
     // The agent can see the job go before its status arrives.
     let ends_too = || ended.recv_timeout(STATUS_DELAY) == Err(RecvTimeoutError::Disconnected);
@@ -82,6 +79,18 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     search.conclude(if watching.is_ok() && saw_the_end { Coverage::Whole } else { Coverage::Failed }, ending(status));
     console::flush();
     job.exit_alike(status)
+}
+
+/// The job may have ended while the report was written, and then its status must not be lost.
+fn leave(job: &Job, pid: u32, has_ended: bool) -> anyhow::Result<ExitCode> {
+    if has_ended {
+        console::flush();
+        job.exit_alike(job.wait().context("cannot learn how the job ended")?);
+    }
+    console::print(format!("whyslow: the job is still running, as process {pid}"));
+    console::flush();
+    job.leave();
+    Ok(ExitCode::SUCCESS)
 }
 
 fn ending(status: ExitStatus) -> Option<Ending> {

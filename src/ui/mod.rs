@@ -2,18 +2,18 @@
 
 mod job;
 mod screen;
+mod session;
 mod tty;
 
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, thread};
 
 use anyhow::Context;
-use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded, unbounded};
+use crossbeam::channel::{Sender, bounded, unbounded};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::{SigSet, Signal};
 use nix::time::{ClockId, clock_gettime};
@@ -24,14 +24,9 @@ use whyslow_tui::{App, Control, Options};
 
 use self::job::JobControl;
 use self::screen::Screen;
+pub(crate) use self::session::{SHORTEST_GAP, Session};
 use self::tty::Tty;
 use crate::console;
-
-/// Fresh views may take this share of a core, or of the budget if that is less.
-const SHARE_OF_CORE: f64 = 0.003;
-const SHARE_OF_BUDGET: f64 = 0.15;
-pub(crate) const SHORTEST_GAP: Duration = Duration::from_millis(200);
-const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 /// What the user wants of the search.
 pub(crate) enum Wish {
@@ -112,6 +107,8 @@ impl Ui {
             console::print(format!("whyslow: the UI has closed, as the terminal failed: {error}"));
         }
         self.restore();
+        // Nobody else could resume a search that was left paused.
+        let _ = wish.send(Wish::Steer(Steer::Resume));
         drop(open);
         // Every other thread blocks the signal, so this one stays for Ctrl-Z to act on.
         let _ = SigSet::from(Signal::SIGTSTP).thread_unblock();
@@ -160,49 +157,6 @@ impl Attendant for Ui {
         self.dismiss();
         self.job.let_go();
         self.tty.give_back();
-    }
-}
-
-/// A UI that has been opened. Dropping it closes the UI.
-pub(crate) struct Session {
-    ui: Arc<Ui>,
-    pub(crate) wishes: Receiver<Wish>,
-    /// Disconnects once the terminal has been given back.
-    closed: Receiver<()>,
-}
-
-impl Session {
-    /// Hands over a run that took `cost` to make, and says how long to leave before the next.
-    pub(crate) fn show(&self, run: Run, is_live: bool, cost: Duration) -> Duration {
-        let share = SHARE_OF_CORE.min(SHARE_OF_BUDGET * run.view.summary.overhead.budget);
-        self.ui.post(|inbox| inbox.run = Some((run, is_live)));
-        let gap = Duration::try_from_secs_f64((cost + *lock(&self.ui.cost)).as_secs_f64() / share);
-        gap.unwrap_or(SHORTEST_GAP).clamp(SHORTEST_GAP, LONGEST_GAP)
-    }
-
-    pub(crate) fn say(&self, notice: String) {
-        self.ui.post(|inbox| inbox.notice = Some(notice));
-    }
-
-    pub(crate) fn was_job_paused(&self, span: &Range<Instant>) -> bool {
-        self.ui.job.was_paused_during(span)
-    }
-
-    pub(crate) fn is_open(&self) -> bool {
-        self.closed.try_recv() == Err(TryRecvError::Empty)
-    }
-
-    /// Waits for the user to quit, but no longer than `limit`.
-    pub(crate) fn linger(&self, limit: Duration) {
-        let _ = self.closed.recv_timeout(limit);
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.ui.dismiss();
-        self.linger(2 * tty::PATIENCE);
-        self.ui.restore();
     }
 }
 

@@ -172,6 +172,10 @@ impl<'a> Screen<'a> {
         self.run = Arc::new(run);
         if !is_live {
             self.ui.job.let_go();
+            // The job may have left the terminal in modes of its own.
+            if self.terminal.is_some() {
+                let _ = self.ui.tty.make_raw();
+            }
         }
         self.show(match self.progress {
             _ if !is_live => Progress::Ended,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -30,8 +31,9 @@ const LONGEST_SIDE: u16 = 1000;
 pub(super) struct Tty {
     /// Opened afresh, so that it can be non-blocking without the shell's being so.
     file: File,
-    /// The modes to go back to, while the terminal is taken.
-    given: Mutex<Option<Termios>>,
+    /// The modes to go back to. They are read before the job starts, since it may change them, as for a password.
+    given: Mutex<Termios>,
+    is_taken: AtomicBool,
     give_up_at: OnceLock<Instant>,
 }
 
@@ -46,7 +48,8 @@ impl Tty {
             env::var_os("TERM").is_some_and(|name| !name.is_empty() && name != "dumb"),
             "TERM is unset or dumb, so the terminal cannot be drawn on; set it (TERM=xterm), or {otherwise}"
         );
-        let tty = Self { file, given: Mutex::default(), give_up_at: OnceLock::new() };
+        let given = Mutex::new(termios::tcgetattr(&file).context("cannot read the terminal's modes")?);
+        let tty = Self { file, given, is_taken: AtomicBool::new(false), give_up_at: OnceLock::new() };
         ensure!(tty.is_ours(), "whyslow is in the terminal's background; run it in the foreground, or {otherwise}");
         Ok(tty)
     }
@@ -63,21 +66,27 @@ impl Tty {
     }
 
     pub(super) fn take(&self) -> io::Result<()> {
-        let current = termios::tcgetattr(&self.file)?;
-        let mut raw = lock(&self.given).get_or_insert(current).clone();
-        termios::cfmakeraw(&mut raw);
-        termios::tcsetattr(&self.file, SetArg::TCSANOW, &raw)?;
+        self.is_taken.store(true, Ordering::SeqCst);
+        self.make_raw()?;
         self.send(ENTER.as_bytes());
         Ok(())
     }
 
+    pub(super) fn make_raw(&self) -> io::Result<()> {
+        let mut raw = lock(&self.given).clone();
+        termios::cfmakeraw(&mut raw);
+        Ok(termios::tcsetattr(&self.file, SetArg::TCSANOW, &raw)?)
+    }
+
     pub(super) fn give_back(&self) {
-        let Some(given) = lock(&self.given).take() else { return };
+        if !self.is_taken.swap(false, Ordering::SeqCst) {
+            return;
+        }
         self.send(LEAVE.as_bytes());
         // In the background, the modes and the input are already someone else's.
         if self.is_ours() {
             let _ = termios::tcflush(&self.file, FlushArg::TCIFLUSH);
-            let _ = termios::tcsetattr(&self.file, SetArg::TCSANOW, &given);
+            let _ = termios::tcsetattr(&self.file, SetArg::TCSANOW, &lock(&self.given));
         }
     }
 
@@ -123,7 +132,7 @@ impl Write for FrameWriter<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if lock(&self.tty.given).is_some() {
+        if self.tty.is_taken.load(Ordering::SeqCst) {
             self.tty.send(&self.frame);
         }
         self.frame.clear();

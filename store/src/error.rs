@@ -18,6 +18,8 @@ pub enum Error {
     Save { path: PathBuf, reason: String },
     #[error("cannot save to {0}: it was moved or removed during the run; use -o to keep it out of the job's way")]
     Removed(PathBuf),
+    #[error("{0} was moved or removed, so no later save can be shown")]
+    Gone(PathBuf),
     #[error("cannot {verb} {path}: another program has it locked; close that program and try again")]
     Locked { path: PathBuf, verb: &'static str },
     #[error("{0} does not exist; {RUN_FILE}")]

@@ -1,7 +1,7 @@
 //! Following a run file that another process may still be saving to.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -43,6 +43,9 @@ impl Follower {
 
     /// The run, if it has been saved since it was last loaded. After a failure the next call tries again.
     pub fn reload(&mut self) -> Result<Option<Run>, Error> {
+        if !self.is_in_place() {
+            return Err(Error::Gone(self.path.clone()));
+        }
         let saved = changes(&self.file);
         if saved == self.loaded {
             return Ok(None);
@@ -50,6 +53,12 @@ impl Follower {
         let run = load(&self.path)?;
         self.loaded = saved;
         Ok(Some(run))
+    }
+
+    /// SQLite refuses to save to a file that has left its path.
+    fn is_in_place(&self) -> bool {
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        fs::metadata(&self.path).map(identity).ok() == self.file.metadata().map(identity).ok()
     }
 }
 

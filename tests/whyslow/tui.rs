@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP};
+use nix::sys::signal::Signal::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use nix::sys::signal::kill;
 use nix::sys::termios::Termios;
 use nix::unistd::Pid;
@@ -231,6 +231,37 @@ fn quitting_can_keep_the_search_going() {
 }
 
 #[test]
+fn a_search_that_was_paused_goes_on_when_the_ui_closes() {
+    let (shell, _, job) = Shell::on_sleeper();
+    shell.press("p", "search paused");
+    shell.press("qs", "searching on");
+    shell.check_unattended(job);
+    assert!(!whyslow_store::load(shell.sandbox.path("run.whyslow")).unwrap().view.summary.paused);
+}
+
+#[test]
+fn modes_that_the_job_sets_outlast_neither_it_nor_the_ui() {
+    let shell = Shell::new(Sandbox::new(&["sleeper"]));
+    shell.open(&format!("{RUN} sh -c 'stty -F /dev/tty -echo; ./sleeper stop; stty -F /dev/tty sane'"));
+    shell.sandbox.touch("stop");
+    shell.pty.wait_for("finished");
+    shell.pty.press("q");
+    shell.await_status(0);
+}
+
+#[test]
+fn the_terminal_is_restored_after_a_spell_in_the_background() {
+    let (shell, whyslow, job) = Shell::on_sleeper();
+    kill(whyslow, SIGSTOP).unwrap();
+    shell.pty.wait_for(&format!("status {}.", 128 + SIGSTOP as i32));
+    shell.enter("bg");
+    shell.pty.wait_until("the screen is given back", |screen| !screen.alternate_screen());
+    shell.open("fg");
+    shell.pty.press("qs");
+    shell.check_unattended(job);
+}
+
+#[test]
 fn quitting_can_end_the_job() {
     let (shell, _, job) = Shell::on_sleeper();
     shell.pause(job);
@@ -365,6 +396,18 @@ fn watch_tells_when_the_writer_is_killed() {
     shell.pty.wait_for("live");
     run.signal(SIGKILL);
     shell.pty.wait_for("cut short");
+}
+
+#[test]
+fn watch_tells_when_the_file_is_removed() {
+    let shell = Shell::new(Sandbox::new(&["sleeper"]));
+    let run = shell.sandbox.start("whyslow run -o run.whyslow -- ./sleeper stop");
+    helper_and_job(&run, "sleeper");
+    shell.open("whyslow watch run.whyslow");
+    shell.sandbox.check("rm run.whyslow");
+    shell.pty.wait_for("moved or removed");
+    kill(shell.whyslow(), SIGQUIT).unwrap();
+    shell.await_status(0);
 }
 
 #[test]

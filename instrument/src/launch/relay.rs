@@ -81,14 +81,14 @@ impl Relay {
     }
 }
 
-/// Ctrl-C, a closed terminal and SIGTERM, for a search that has no job of its own to pass them to.
+/// Ctrl-C, Ctrl-\, a closed terminal and SIGTERM, for a search that has no job of its own to pass them to.
 pub struct EndRequests(SigSet);
 
 impl EndRequests {
     /// Call it before starting any thread. A signal that whyslow was told to ignore, as by `nohup`, stays ignored.
     pub fn catch() -> io::Result<Self> {
         let set: SigSet =
-            [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !signals::is_ignored(signal)).collect();
+            [SIGINT, SIGQUIT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !signals::is_ignored(signal)).collect();
         // Reaching a limit on file size is then an error from the write, and not the end of whyslow.
         (set | SIGXFSZ).thread_block()?;
         Ok(Self(set))

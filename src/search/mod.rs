@@ -1,24 +1,24 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
+mod plan;
+
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io, path};
+use std::time::{Duration, Instant};
 
-use anyhow::ensure;
 use crossbeam::channel::{Receiver, RecvTimeoutError, select};
 use whyslow_consultant::{Consultant, Input, Steer};
-use whyslow_hypotheses::Catalogue;
-use whyslow_instrument::{Agent, Stopper, Target};
+use whyslow_instrument::Agent;
 use whyslow_metrics::{Batch, Limit};
 use whyslow_store::{Ending, RunInfo};
 use whyslow_tui::Control;
 
+pub(crate) use self::plan::Plan;
 use crate::companion::JobOutput;
 use crate::console;
 use crate::destination::Destination;
-use crate::options::SearchOptions;
 use crate::recorder::Recorder;
 use crate::sources::Sources;
 use crate::splicer::Splicer;
@@ -27,69 +27,6 @@ use crate::viewer::Viewer;
 
 /// How long the last batch may take, as when it needs the first reading of a large file's symbols.
 const LAST_BATCH_PATIENCE: Duration = Duration::from_secs(10);
-
-/// What can be checked before there is a process to search.
-pub(crate) struct Plan<'a> {
-    options: &'a SearchOptions,
-    catalogue: Catalogue,
-    json: Option<Destination>,
-}
-
-impl<'a> Plan<'a> {
-    pub(crate) fn new(options: &'a SearchOptions) -> anyhow::Result<Self> {
-        if let (Some(run_file), Some(json)) = (&options.output, &options.json) {
-            ensure!(path::absolute(run_file)? != path::absolute(json)?, "-o and --json name the same file");
-        }
-        let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
-        let existing = |path: &Option<PathBuf>| fs::canonicalize(path.as_ref()?).ok().filter(|path| path.is_file());
-        if let Some(hypotheses) = existing(&options.hypotheses) {
-            ensure!(existing(&options.json) != Some(hypotheses), "--hypotheses and --json name the same file");
-        }
-        Ok(Self { options, catalogue, json: options.json.as_deref().map(Destination::prepare).transpose()? })
-    }
-
-    /// On return the run file exists, and the agent has its first request.
-    pub(crate) fn start(
-        self,
-        target: Target,
-        command: Vec<String>,
-        stopper: Option<Stopper>,
-    ) -> anyhow::Result<Search> {
-        let info = RunInfo {
-            command,
-            pid: Some(target.pid),
-            attached: !target.launched,
-            host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned(),
-            started_unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            ..RunInfo::default()
-        };
-        // The agent's clock starts with it, so everything slow comes first.
-        let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
-        let agent = match Agent::start(target, stopper) {
-            Ok(agent) => agent,
-            Err(error) => {
-                recorder.discard();
-                return Err(error.into());
-            }
-        };
-        let splicer = Splicer::new();
-        let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
-        let mut search = Search {
-            agent,
-            consultant,
-            recorder,
-            info,
-            sources: Sources::default(),
-            json: self.json,
-            quiet: self.options.quiet,
-            viewer: Viewer::default(),
-            splicer,
-            output: None,
-        };
-        search.pass_on_requests();
-        Ok(search)
-    }
-}
 
 /// Why [`Search::follow`] returned.
 #[derive(Clone, Copy, PartialEq, Eq)]

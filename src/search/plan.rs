@@ -1,0 +1,82 @@
+//! Checks a search's options before there is a job to harm, and then starts the search.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+use std::{fs, path};
+
+use anyhow::ensure;
+use whyslow_consultant::Consultant;
+use whyslow_hypotheses::Catalogue;
+use whyslow_instrument::{Agent, Stopper, Target};
+use whyslow_store::RunInfo;
+
+use super::Search;
+use crate::destination::Destination;
+use crate::options::SearchOptions;
+use crate::recorder::Recorder;
+use crate::sources::Sources;
+use crate::splicer::Splicer;
+use crate::viewer::Viewer;
+
+/// What can be checked before there is a process to search.
+pub(crate) struct Plan<'a> {
+    options: &'a SearchOptions,
+    catalogue: Catalogue,
+    json: Option<Destination>,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(options: &'a SearchOptions) -> anyhow::Result<Self> {
+        if let (Some(run_file), Some(json)) = (&options.output, &options.json) {
+            ensure!(path::absolute(run_file)? != path::absolute(json)?, "-o and --json name the same file");
+        }
+        let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
+        let existing = |path: &Option<PathBuf>| fs::canonicalize(path.as_ref()?).ok().filter(|path| path.is_file());
+        if let Some(hypotheses) = existing(&options.hypotheses) {
+            ensure!(existing(&options.json) != Some(hypotheses), "--hypotheses and --json name the same file");
+        }
+        Ok(Self { options, catalogue, json: options.json.as_deref().map(Destination::prepare).transpose()? })
+    }
+
+    /// On return the run file exists, and the agent has its first request.
+    pub(crate) fn start(
+        self,
+        target: Target,
+        command: Vec<String>,
+        stopper: Option<Stopper>,
+    ) -> anyhow::Result<Search> {
+        let mut info = RunInfo {
+            command,
+            pid: Some(target.pid),
+            attached: !target.launched,
+            started_unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            ..RunInfo::default()
+        };
+        // The agent's clock starts with it, so everything slow comes first.
+        let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
+        let agent = match Agent::start(target, stopper) {
+            Ok(agent) => agent,
+            Err(error) => {
+                recorder.discard();
+                return Err(error.into());
+            }
+        };
+        let splicer = Splicer::new();
+        info.host.clone_from(&agent.capabilities().host_name);
+        let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
+        let mut search = Search {
+            agent,
+            consultant,
+            recorder,
+            info,
+            sources: Sources::default(),
+            json: self.json,
+            quiet: self.options.quiet,
+            viewer: Viewer::default(),
+            splicer,
+            output: None,
+        };
+        search.pass_on_requests();
+        Ok(search)
+    }
+}
