@@ -7,28 +7,26 @@ use whyslow_consultant::Input;
 use whyslow_metrics::{Batch, Counts, Limit, ThreadReport};
 use whyslow_report::words::duration;
 
-/// The agent's clock starts a little before ours.
-const CLOCK_ERROR: Duration = Duration::from_millis(50);
 const MOST_ENDED_THREADS: usize = 4096;
 /// The topic of the agent's notice that the job was stopped.
 const STOPPED: &str = "stopped";
 
 pub(crate) struct Splicer {
-    origin: Instant,
+    /// The agent's clock started somewhere in this.
+    origin: Range<Instant>,
     cut: Duration,
     /// Threads that ended in what was cut, of which the next batch must tell.
     ended: Vec<ThreadReport>,
 }
 
 impl Splicer {
-    /// Call it as soon as the agent has started.
-    pub(crate) fn new() -> Self {
-        Self { origin: Instant::now(), cut: Duration::ZERO, ended: Vec::new() }
+    pub(crate) fn new(origin: Range<Instant>) -> Self {
+        Self { origin, cut: Duration::ZERO, ended: Vec::new() }
     }
 
     /// What the consultant is to have of this batch.
     pub(crate) fn pass(&mut self, mut batch: Batch, was_paused: impl FnOnce(&Range<Instant>) -> bool) -> Vec<Input> {
-        if was_paused(&(self.origin + batch.start.saturating_sub(CLOCK_ERROR)..self.origin + batch.end)) {
+        if was_paused(&(self.origin.start + batch.start..self.origin.end + batch.end)) {
             return self.cut_out(batch);
         }
         let times = batch.moments.iter_mut().map(|moment| &mut moment.at).chain([&mut batch.start, &mut batch.end]);
@@ -58,7 +56,7 @@ mod tests {
 
     #[test]
     fn batches_follow_each_other_with_no_gap_after_a_pause() {
-        let (mut splicer, seconds) = (Splicer::new(), Duration::from_secs);
+        let (mut splicer, seconds) = (Splicer::new(Instant::now()..Instant::now()), Duration::from_secs);
         let inputs = (0..5).flat_map(|second| {
             let moments = vec![Moment { at: seconds(second), sightings: Vec::new() }];
             let batch = Batch { start: seconds(second), end: seconds(second + 1), moments, ..Batch::default() };

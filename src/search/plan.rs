@@ -1,7 +1,7 @@
 //! Checks a search's options before there is a job to harm, and then starts the search.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 use std::{fs, path};
 
 use anyhow::ensure;
@@ -54,6 +54,7 @@ impl<'a> Plan<'a> {
         };
         // The agent's clock starts with it, so everything slow comes first.
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
+        let before_agent = Instant::now();
         let agent = match Agent::start(target, stopper) {
             Ok(agent) => agent,
             Err(error) => {
@@ -61,7 +62,7 @@ impl<'a> Plan<'a> {
                 return Err(error.into());
             }
         };
-        let splicer = Splicer::new();
+        let splicer = Splicer::new(before_agent..Instant::now());
         info.host.clone_from(&agent.capabilities().host_name);
         let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
         let mut search = Search {
