@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use unicode_width::UnicodeWidthStr;
-use whyslow_consultant::{Summary, View};
+use whyslow_consultant::{ExperimentView, Status, Summary, View};
 use whyslow_store::{Ending, Run, RunInfo};
 
 use crate::names::{self, base_name, elide, quoted, safe};
@@ -38,6 +38,10 @@ pub(crate) fn write(page: &mut Page, Run { info, view }: &Run, medium: Medium) {
 pub(crate) fn no_finding(Run { info, view }: &Run, medium: Medium) -> String {
     let summary = &view.summary;
     let threshold = fine_percent(summary.threshold);
+    let was_set_aside = |each: &ExperimentView| each.status == Status::Pruned && each.confirmed_at_s.is_some();
+    if view.experiments.iter().any(was_set_aside) {
+        return "Apart from what was pruned, no cost was confirmed that delays the job.".to_owned();
+    }
     let mut text = if medium == Medium::Live {
         format!(
             "Nothing that delays the job is confirmed yet. A cost appears here once it is surely above {threshold}."

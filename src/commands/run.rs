@@ -18,6 +18,8 @@ use crate::search::{Coverage, Halt, Plan};
 use crate::ui::Ui;
 
 const STATUS_DELAY: Duration = Duration::from_millis(500);
+/// Not 0, or `whyslow run --tui -- make && deploy` would go on in mid-build.
+const LEFT_RUNNING: u8 = 124;
 pub(crate) const NOT_STARTED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -90,7 +92,7 @@ fn leave(job: &Job, pid: u32, has_ended: bool) -> anyhow::Result<ExitCode> {
     console::print(format!("whyslow: the job is still running, as process {pid}"));
     console::flush();
     job.leave();
-    Ok(ExitCode::SUCCESS)
+    Ok(ExitCode::from(LEFT_RUNNING))
 }
 
 fn ending(status: ExitStatus) -> Option<Ending> {

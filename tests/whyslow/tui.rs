@@ -202,7 +202,7 @@ fn quitting_can_leave_the_job_running() {
     let (shell, _, job) = Shell::on_sleeper();
     shell.pause(job);
     shell.pty.press("ql");
-    let text = shell.await_status(0);
+    let text = shell.await_status(124);
     assert!(text.contains(&format!("process {job}")) && text.contains("run.output.txt"), "{text}");
     assert!(!text.contains("failed"), "{text}");
     assert_runs(job);

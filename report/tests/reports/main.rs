@@ -76,6 +76,26 @@ fn runs_with_no_finding() {
 }
 
 #[test]
+fn a_pruned_finding_is_not_said_to_be_unconfirmed() {
+    let mut run = runs::run(&["./app"], 12.0, &[("computing", 1.0)], Vec::new());
+    run.view.experiments = vec![whyslow_consultant::ExperimentView {
+        id: whyslow_consultant::ExperimentId(0),
+        parents: Vec::new(),
+        hypothesis: "cpu".into(),
+        metric: whyslow_metrics::Metric::UserTime,
+        focus: Default::default(),
+        status: whyslow_consultant::Status::Pruned,
+        instrumented: false,
+        threshold: 0.1,
+        value: Some(1.0),
+        interval: None,
+        created_at_s: 0.0,
+        confirmed_at_s: Some(0.4),
+    }];
+    assert!(text(&run, &TextOptions::default()).contains("Apart from what was pruned"));
+}
+
+#[test]
 fn progress_lines() {
     let findings = [runs::ledger().view.findings, runs::pipeline().view.findings].concat();
     assert_snapshot!(findings.iter().map(|finding| progress_line(finding, false) + "\n").collect::<String>());
