@@ -149,11 +149,16 @@ impl Resources {
 
     /// Absent where it was not measured. Only the mean is known for a resource that has no history.
     pub fn value(&self, view: &View, node: &Node, metric: Metric, statistic: Statistic) -> Option<f64> {
+        // The current value is finer than a bucket, and must not lie outside the extremes.
+        let extreme = |of_buckets: fn(&Cell) -> Option<f64>, outer: fn(f64, f64) -> f64| {
+            let cell = self.history(view, node, metric)?;
+            Some(cell.current.into_iter().fold(of_buckets(&cell)?, outer))
+        };
         let value = match statistic {
             Statistic::Mean => self.time_s(node, metric)? / self.period.length_s(),
             Statistic::Current => self.history(view, node, metric)?.current?,
-            Statistic::Minimum => self.history(view, node, metric)?.minimum()?,
-            Statistic::Maximum => self.history(view, node, metric)?.maximum()?,
+            Statistic::Minimum => extreme(Cell::minimum, f64::min)?,
+            Statistic::Maximum => extreme(Cell::maximum, f64::max)?,
         };
         (value.is_finite() && value >= 0.0).then_some(value)
     }

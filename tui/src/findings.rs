@@ -150,12 +150,7 @@ impl Pane for FindingsPane {
 }
 
 fn show(place: &Place, otherwise: &str) -> Reaction {
-    match place.function.clone() {
-        Some(function) => {
-            Reaction::ShowSource(SourceTarget { function, module: place.module.clone(), line: place.line })
-        }
-        None => Reaction::Say(otherwise.into()),
-    }
+    SourceTarget::of(place).map_or_else(|| Reaction::Say(otherwise.into()), Reaction::ShowSource)
 }
 
 /// The text of `lines`, however it was wrapped.

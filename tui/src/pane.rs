@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use whyslow_consultant::Steer;
+use whyslow_consultant::{Place, Steer};
 use whyslow_store::Run;
 
 use crate::theme::Theme;
@@ -64,6 +64,12 @@ pub(crate) struct SourceTarget {
     pub(crate) function: String,
     pub(crate) module: Option<String>,
     pub(crate) line: Option<u32>,
+}
+
+impl SourceTarget {
+    pub(crate) fn of(place: &Place) -> Option<Self> {
+        Some(Self { function: place.function.clone()?, module: place.module.clone(), line: place.line })
+    }
 }
 
 /// One entry of the key bar and of the help.

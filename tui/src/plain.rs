@@ -44,9 +44,10 @@ pub(crate) fn explain(text: &str, area: Rect, buffer: &mut Buffer) {
     Paragraph::new(lines).wrap(Wrap { trim: true }).render(area.inner(Margin::new(2, 1)), buffer);
 }
 
-/// A rule across the first row of `area`, with a title at its left and a remark at its right if there is room.
+/// A rule across the first row of `area`, with any title at its left and a remark at its right if there is room.
 pub(crate) fn draw_rule(title: Vec<Span>, remark: Span, faint: Style, area: Rect, buffer: &mut Buffer) {
-    let mut line = Line::from_iter([Span::styled("─ ", faint)].into_iter().chain(title).chain([Span::raw(" ")]));
+    let gap = Span::raw(if title.is_empty() { "" } else { " " });
+    let mut line = Line::from_iter([Span::styled("─", faint), gap.clone()].into_iter().chain(title).chain([gap]));
     let room = usize::from(area.width).saturating_sub(line.width());
     match room.checked_sub(remark.width() + 3).filter(|_| remark.width() > 0) {
         Some(rule) => line.extend([Span::styled("─".repeat(rule) + " ", faint), remark, Span::styled(" ─", faint)]),

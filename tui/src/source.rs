@@ -131,7 +131,7 @@ impl SourcePane {
         let FunctionTable { total_s, unplaced_s, queued_s, pooled_s, threads, .. } = self.table;
         let parts = [
             (queued_s, "awaits a processor"),
-            (unplaced_s - queued_s, "has no place"),
+            (unplaced_s - queued_s, "in no function"),
             (if threads > 1 { pooled_s } else { 0.0 }, "pooled (totals only)"),
         ];
         let large = parts.into_iter().filter(|(time_s, _)| *time_s > NEGLIGIBLE * total_s);

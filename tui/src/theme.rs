@@ -36,7 +36,8 @@ impl Theme {
             good: tint(Color::Green),
             computing: tint(Color::Green),
             kernel: tint(Color::Red),
-            waiting: tint(Color::Blue),
+            // Plain blue cannot be read on black in the palettes of xterm and the Linux console.
+            waiting: tint(Color::LightBlue),
             queued: tint(Color::Magenta),
         }
     }

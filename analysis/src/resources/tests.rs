@@ -116,6 +116,15 @@ fn what_was_not_measured_has_no_value() {
 }
 
 #[test]
+fn the_current_value_lies_within_the_extremes() {
+    let mut view = ten_seconds(Vec::new());
+    view.usage.record(Metric::UserTime, &Focus::default(), 0.0..9.99, 3.0);
+    view.usage.record(Metric::UserTime, &Focus::default(), 9.99..10.0, 1.0);
+    let table = table(&view, Axis::Code, None);
+    assert_eq!(table.value(&view, &table.nodes()[0], Metric::UserTime, Statistic::Minimum), Some(1.0));
+}
+
+#[test]
 fn a_phase_has_its_own_extremes() {
     let mut view = ten_seconds(Vec::new());
     for (span, threads) in [(0.0..2.0, 1.0), (2.0..4.0, 8.0), (4.0..6.0, 6.0), (6.0..10.0, 2.0)] {

@@ -76,9 +76,11 @@ fn ending(run: &Run) -> String {
 }
 
 fn tally(run: &Run) -> String {
-    match run.view.findings.len() {
+    let harmless = run.view.findings.iter().filter(|finding| finding.harmless).count() as u64;
+    match run.view.findings.len() as u64 {
         0 if run.view.summary.too_short && run.info.complete => "It was too short to decide anything".to_owned(),
         0 => "No findings".to_owned(),
-        findings => count(findings as u64, "finding"),
+        findings if harmless > 0 => format!("{} ({harmless} harmless)", count(findings, "finding")),
+        findings => count(findings, "finding"),
     }
 }

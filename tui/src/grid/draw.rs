@@ -14,6 +14,7 @@ use super::outline::Row;
 use super::{Action, GridPane, Shown, labels};
 use crate::chart::{Chart, sparkline};
 use crate::pane::Scene;
+use crate::plain::draw_rule;
 
 const NAME_COLUMNS: [u16; 2] = [26, 48];
 const VALUE_COLUMNS: u16 = 8;
@@ -168,7 +169,9 @@ impl GridPane {
                     (sparkline(&cell.histogram, span, top(&cell).max(1.0), width), is_none(cell.maximum()))
                 }),
             };
-            let style = if is_faint { theme.faint } else { style.patch(tint(metric, scene)) };
+            // A dimmed colour is too dark to read.
+            let style =
+                if is_faint || node.resource.is_remainder() { theme.faint } else { style.patch(tint(metric, scene)) };
             Line::from(Span::styled(text, style)).right_aligned().render(place, buffer);
             if is_selected && self.column == Some(metric) {
                 buffer.set_style(Rect { x: place.x + 1, ..place }.intersection(place), self.mark(scene));
@@ -184,13 +187,12 @@ impl GridPane {
     fn detail(&self, table: &Resources, node: &Node, area: Rect, buffer: &mut Buffer, scene: &Scene) {
         let (theme, view) = (scene.theme, &scene.run.view);
         let metric = self.column.unwrap_or(Metric::TotalTime);
-        let [title, figures, chart] = Layout::vertical([1.into(), 1.into(), Constraint::Fill(1)]).areas(area);
-        let meaning = format!(": {} ", labels::metric(metric).1);
+        let [_, figures, chart] = Layout::vertical([1.into(), 1.into(), Constraint::Fill(1)]).areas(area);
+        let meaning = format!(": {}", labels::metric(metric).1);
         let name =
-            elide(&labels::resource(&node.resource, view), usize::from(area.width).saturating_sub(meaning.len() + 3));
-        let rule = |columns: u16| Span::styled("─".repeat(columns.into()), theme.faint);
-        Line::from_iter([rule(1), Span::styled(format!(" {name}"), theme.heading), meaning.into(), rule(area.width)])
-            .render(if area.height == 1 { area } else { title }, buffer);
+            elide(&labels::resource(&node.resource, view), usize::from(area.width).saturating_sub(meaning.len() + 4));
+        let named = vec![Span::styled(name, theme.heading), meaning.into()];
+        draw_rule(named, Span::default(), theme.faint, area, buffer);
         if area.height == 1 {
             return;
         }

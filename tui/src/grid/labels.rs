@@ -5,7 +5,7 @@ use whyslow_consultant::View;
 use whyslow_metrics::{Metric, ObjectKind};
 use whyslow_report::names::{self, base_name};
 
-use crate::timeline::labels::{host_name, lane_name};
+use crate::timeline::labels::{host_name, lane_name, object_name};
 
 /// A heading of six columns at most, and what it means.
 pub(super) fn metric(metric: Metric) -> (&'static str, &'static str) {
@@ -55,10 +55,7 @@ pub(super) fn resource(resource: &Resource, view: &View) -> String {
         Resource::Kind(ObjectKind::Socket) => "sockets".to_owned(),
         Resource::Kind(ObjectKind::Pipe) => "pipes".to_owned(),
         Resource::Kind(ObjectKind::Process) => "processes".to_owned(),
-        Resource::Object(object) => match &object.peer {
-            Some(peer) => format!("{} ({peer})", object.name),
-            None => object.name.clone(),
-        },
+        Resource::Object(object) => object_name(object),
         Resource::NoObject => "(on no known object)".to_owned(),
     }
 }

@@ -13,6 +13,7 @@ use super::Shown;
 use super::label::label;
 use super::mark::Mark;
 use super::playback::Playback;
+use crate::plain::draw_rule;
 
 pub(super) const HEIGHT: u16 = 5;
 const STATE_COLUMNS: u16 = 18;
@@ -45,18 +46,17 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, playback: &Pl
         Some(decision) => (headline(decision, shown), reason(decision)),
         None => ("nothing yet".to_owned(), String::new()),
     };
-    let rule = match folded_note(view) {
-        Some(note) => super::detail::rule(Span::styled(note, theme.warning), area.width, theme),
-        None => Line::styled("─".repeat(area.width.into()), theme.faint),
-    };
     let lines = vec![
         progress,
         field("Decided", &decided, theme.heading),
         field("Reason", &reason, plain),
         field("Measuring", &measurements(playback, view), plain),
-        rule,
     ];
     Paragraph::new(lines).render(area, buffer);
+    let note = folded_note(view).map(|note| Span::styled(note, theme.warning));
+    if let Some(last) = area.rows().nth(usize::from(HEIGHT) - 1) {
+        draw_rule(Vec::from_iter(note), Span::default(), theme.faint, last, buffer);
+    }
 }
 
 fn headline(decision: &Decision, shown: &Shown) -> String {

@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 use whyslow_consultant::{Cause, ExperimentView, Finding, Place};
+use whyslow_metrics::Metric;
 use whyslow_report::names::{self, base_name, elide, safe};
 use whyslow_report::words::{self, duration, fine_percent, percent};
 
@@ -17,17 +18,19 @@ use super::outline::{Key, Row};
 use super::place::locate;
 use super::playback::subject;
 use crate::chart::Chart;
-use crate::theme::Theme;
+use crate::plain::draw_rule;
 
 /// With fewer rows than this, the chart stands beside the verdict.
 const ROOMY: u16 = 18;
 const VERDICT_ROWS: u16 = 3;
 const VERDICT_COLUMNS: u16 = 45;
 const CHART_ROWS: u16 = 7;
+/// Two shares of one finding that differ by more than this need explaining.
+const NOTABLE_GAP: f64 = 0.1;
 /// Every stack begins with some of these, so they say nothing.
 const STARTUP: [&str; 6] = ["_start", "__libc_start_main", "__libc_start_call_main", "clone", "clone3", "start_thread"];
 
-pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
+pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, remark: Span) {
     let (theme, experiment) = (shown.scene.theme, &shown.experiments[row.node]);
     let finding = shown.finding(row);
     let title = match (row.key, finding) {
@@ -37,8 +40,8 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
         (_, None) => label(experiment, None, &shown.scene.run.view.lanes),
     };
     let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
-    let title = Span::styled(elide(&title, usize::from(area.width).saturating_sub(4)), theme.heading);
-    rule(title, area.width, theme).render(top, buffer);
+    let title = Span::styled(elide(&title, usize::from(area.width).saturating_sub(remark.width() + 7)), theme.heading);
+    draw_rule(vec![title], remark, theme.faint, top, buffer);
     let body = body.inner(Margin::new(1, 0));
     if !row.members.is_empty() {
         return Paragraph::new(members(shown, row, body)).render(body, buffer);
@@ -55,13 +58,7 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row) {
     };
     Paragraph::new(verdict(shown, experiment, finding)).render(verdict_area, buffer);
     draw_chart(chart_area, buffer, shown, experiment, finding);
-    fields::draw(fields_area, buffer, theme, &account(shown, experiment, finding), is_roomy);
-}
-
-/// A line across the pane, with a title in it.
-pub(super) fn rule<'a>(title: Span<'a>, width: u16, theme: &Theme) -> Line<'a> {
-    let rest = format!(" {}", "─".repeat(usize::from(width).saturating_sub(title.width() + 3)));
-    Line::from(vec![Span::styled("─ ", theme.faint), title, Span::styled(rest, theme.faint)])
+    fields::draw(fields_area, buffer, theme, &account(shown, experiment, finding, is_roomy), is_roomy);
 }
 
 fn members(shown: &Shown, row: &Row, area: Rect) -> Vec<Line<'static>> {
@@ -85,7 +82,8 @@ fn measured(experiment: &ExperimentView) -> Option<String> {
 fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Line<'static>> {
     let (theme, mark) = (shown.scene.theme, Mark::of(experiment));
     let mut standing = Line::from(Span::styled(format!("{} {}", mark.symbol(), mark.name()), mark.style(theme)));
-    standing.extend(measured(experiment).map(|share| Span::raw(format!(": {share}"))));
+    let link = if mark == Mark::WasTrue { ", then" } else { ":" };
+    standing.extend(measured(experiment).map(|share| Span::raw(format!("{link} {share}"))));
     if experiment.threshold.is_finite() {
         standing.push_span(format!(", threshold {}", fine_percent(experiment.threshold)));
     }
@@ -130,29 +128,53 @@ fn draw_chart(area: Rect, buffer: &mut Buffer, shown: &Shown, experiment: &Exper
     chart.render(area, buffer);
 }
 
-fn account(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Field> {
+fn account(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>, is_roomy: bool) -> Vec<Field> {
     let (theme, view) = (shown.scene.theme, &shown.scene.run.view);
     // The profile is of the whole run, which in playback has not happened yet.
     let place = shown.playback.is_none().then(|| locate(experiment, finding, view)).flatten();
     let log = shown.playback.map_or(&view.decisions[..], |playback| playback.made(view));
+    let note = shares_note(experiment, finding);
     let latest = log.iter().rfind(|decision| subject(&decision.event) == Some(experiment.id));
+    let latest = latest.filter(|_| is_roomy || note.is_none());
     let field = |name, text: String, style| Field { name, parts: vec![safe(&text)], style };
     let fields = [
         place.map(|place| Field { name: "Stack", parts: stack(&place), style: theme.accent }),
         finding.and_then(|finding| finding.cause.as_ref()).map(|found| field("Cause", cause(found), Style::new())),
         finding.map(|finding| field("Advice", finding.advice.clone(), Style::new())),
+        note.map(|note| field("Share", note, Style::new())),
         latest.map(|entry| field("Log", format!("at {}: {}", duration(entry.at_s), entry.reason), theme.faint)),
     ];
     fields.into_iter().flatten().filter(|field| field.parts.iter().any(|part| !part.is_empty())).collect()
 }
 
+/// What the tested share is of, where a reader would take it to contradict another figure.
+fn shares_note(experiment: &ExperimentView, finding: Option<&Finding>) -> Option<String> {
+    let value = experiment.value?;
+    let note = match finding {
+        Some(finding) if (finding.share - value).abs() > NOTABLE_GAP && Mark::of(experiment) == Mark::True => {
+            "is of the critical chain, or of all working threads if larger. The chain is the work that the job's end \
+             waits for."
+        }
+        None if experiment.metric == Metric::WaitTime && value > experiment.threshold => {
+            "counts any wait for the job's own threads and processes, such as a join. The blame for that goes to what \
+             is waited for."
+        }
+        _ => return None,
+    };
+    Some(format!("{} {note}", percent(value)))
+}
+
 /// Innermost first, from the runtime call that the job's own code made.
 fn stack(place: &Place) -> Vec<String> {
     let own = place.stack.iter().rposition(|name| Some(name) == place.function.as_ref());
-    let start = place.stack.iter().take_while(|name| STARTUP.contains(&name.as_str())).count();
+    // In a stripped program `_start` has no name.
+    let is_startup = |name: &String| STARTUP.contains(&name.as_str());
+    let start = place.stack.iter().take(STARTUP.len()).rposition(is_startup).map_or(0, |last| last + 1);
     let frames = place.stack.iter().enumerate().take(own.map_or(usize::MAX, |own| own + 2)).skip(start).rev();
     let named = frames.map(|(depth, name)| if Some(depth) == own { sited(name, place) } else { names::function(name) });
-    let mut frames: Vec<String> = named.collect();
+    let named: Vec<String> = named.collect();
+    let once = |run: &[String]| if run.len() > 1 { format!("{} ×{}", run[0], run.len()) } else { run[0].clone() };
+    let mut frames: Vec<String> = named.chunk_by(String::eq).map(once).collect();
     if frames.is_empty() {
         frames.extend(place.function.as_ref().map(|name| sited(name, place)));
     }
@@ -172,7 +194,7 @@ fn cause(cause: &Cause) -> String {
     let place = &cause.place;
     let who = match (&place.thread, place.tid, &place.process) {
         (Some(thread), Some(tid), _) => format!("thread {thread} ({tid})"),
-        (_, _, Some(process)) => format!("a thread of {process}"),
+        (_, _, Some(process)) => format!("a thread of process {process}"),
         _ => "another thread".to_owned(),
     };
     let code = place.function.as_ref().map(|function| format!(" in {}", sited(function, place))).unwrap_or_default();

@@ -7,7 +7,9 @@ use whyslow_hypotheses::Catalogue;
 use whyslow_metrics::{CodeFocus, Focus, Lane, MachineFocus};
 use whyslow_report::names::{self, base_name, elide, safe};
 
-const OBJECT_COLUMNS: usize = 40;
+use crate::timeline::labels::object_name;
+
+const OBJECT_COLUMNS: usize = 56;
 
 /// What the experiment adds to its parent: "for locks", "in post_entry". With no parent, all of it.
 pub(super) fn label(experiment: &ExperimentView, parent: Option<&ExperimentView>, lanes: &[Lane]) -> String {
@@ -15,10 +17,11 @@ pub(super) fn label(experiment: &ExperimentView, parent: Option<&ExperimentView>
     let known = parent.map_or(&whole_job, |parent| &parent.focus);
     let parts = [
         why(experiment, parent),
-        focus.object.as_ref().filter(|_| focus.object != known.object).map(|object| {
-            let peer = object.peer.as_ref().map(|peer| format!(" ({})", safe(peer))).unwrap_or_default();
-            format!("on {}{peer}", elide(&object.name, OBJECT_COLUMNS))
-        }),
+        focus
+            .object
+            .as_ref()
+            .filter(|_| focus.object != known.object)
+            .map(|object| format!("on {}", elide(&object_name(object), OBJECT_COLUMNS))),
         code(&focus.code).filter(|_| focus.code != known.code),
         machine(&focus.machine, lanes).filter(|_| focus.machine != known.machine),
     ];

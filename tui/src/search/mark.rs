@@ -35,6 +35,8 @@ impl Mark {
     pub(super) fn of(experiment: &ExperimentView) -> Self {
         match experiment.status {
             Status::False if experiment.confirmed_at_s.is_some() => Self::WasTrue,
+            // A new phase reopens everything, and the run may end before a sample is taken in it.
+            Status::Undecided if experiment.confirmed_at_s.is_some() && experiment.value.is_none() => Self::WasTrue,
             status => Self::of_status(status),
         }
     }
@@ -65,7 +67,7 @@ impl Mark {
     fn wording(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::True => ("●", "true", "true: its share of time is past the threshold, marked │"),
-            Self::WasTrue => ("◐", "was true", "true earlier in the run, and false now"),
+            Self::WasTrue => ("◐", "was true", "true earlier, and since then false or not measured"),
             Self::False => ("○", "false", "false: its share of time is below the threshold"),
             Self::Undecided => ("?", "undecided", "undecided: there are too few samples to tell"),
             Self::Queued => ("…", "queued", "queued: the budget cannot pay for its measurement yet"),

@@ -27,7 +27,7 @@ use tree::Tree;
 use whyslow_consultant::{ExperimentId, ExperimentView, Steer, View};
 
 use crate::cursor::Cursor;
-use crate::pane::{Gesture, KeyHelp, Pane, Reaction, Scene};
+use crate::pane::{Gesture, KeyHelp, Pane, Reaction, Scene, SourceTarget};
 
 /// From this width on, the detail stands beside the tree.
 const WIDE: u16 = 130;
@@ -95,14 +95,17 @@ impl SearchPane {
         self.playback.take_if(|_| scene.live);
         let view = &scene.run.view;
         self.past = self.playback.as_ref().map(|playback| playback.experiments(view));
+        // The report may put a wait before its costlier cause, and the views must agree on what comes first.
+        let lead = || whyslow_report::lines(scene.run, WIDE.into(), scene.live).iter().find_map(|line| line.finding);
+        let lead = self.playback.is_none().then(lead).flatten();
         // The ranking is made at the end, so playback has none.
         self.tree = match &self.past {
-            Some(past) => Tree::new(past, &[]),
-            None => Tree::new(&view.experiments, &view.findings),
+            Some(past) => Tree::new(past, &[], None),
+            None => Tree::new(&view.experiments, &view.findings, lead),
         };
         let followed = match &self.playback {
             Some(playback) => playback.subject(view),
-            None => view.findings.first().map(|finding| finding.experiment),
+            None => view.findings.get(lead.unwrap_or(0)).map(|finding| finding.experiment),
         };
         let wanted = self.chosen.or(followed.map(Key::Experiment));
         let revealed = if let Some(Key::Experiment(id)) = wanted { self.tree.find(id) } else { None };
@@ -159,7 +162,7 @@ impl SearchPane {
             .selected()
             .filter(|row| !matches!(row.key, Key::Rejected(_)))
             .and_then(|row| place::locate(&shown.experiments[row.node], shown.finding(row), &scene.run.view));
-        match place.and_then(place::source_target) {
+        match place.as_ref().and_then(SourceTarget::of) {
             Some(target) => Reaction::ShowSource(target),
             None => Reaction::Say("No sample places this row in the job's own code.".to_owned()),
         }
@@ -271,12 +274,8 @@ impl Pane for SearchPane {
         };
         let beneath = if tree.is_empty() { 0 } else { self.draw_tree(tree, buffer, scene) };
         if let Some(row) = self.selected() {
-            detail::draw(detail, buffer, &self.shown(scene), row);
-        }
-        if beneath > 0 && area.width < WIDE {
-            Span::styled(format!(" ↓ {beneath} more "), scene.theme.accent)
-                .into_right_aligned_line()
-                .render(detail, buffer);
+            let more = if beneath > 0 && area.width < WIDE { format!("↓ {beneath} more") } else { String::new() };
+            detail::draw(detail, buffer, &self.shown(scene), row, Span::styled(more, scene.theme.accent));
         }
     }
 }

@@ -5,8 +5,6 @@ use std::collections::HashMap;
 use whyslow_consultant::{ExperimentView, Finding, Place, View};
 use whyslow_metrics::{CodeFocus, Stack};
 
-use crate::pane::SourceTarget;
-
 /// The finding's own place if it names code, and otherwise the costliest call path in the focus.
 pub(super) fn locate(experiment: &ExperimentView, finding: Option<&Finding>, view: &View) -> Option<Place> {
     if let Some(finding) = finding.filter(|finding| finding.focus.function.is_some()) {
@@ -26,10 +24,6 @@ pub(super) fn locate(experiment: &ExperimentView, finding: Option<&Finding>, vie
         truncated: stack.is_truncated(),
         ..Place::default()
     })
-}
-
-pub(super) fn source_target(place: Place) -> Option<SourceTarget> {
-    Some(SourceTarget { function: place.function?, module: place.module, line: place.line })
 }
 
 fn costliest_stack<'a>(experiment: &ExperimentView, view: &'a View) -> Option<&'a Stack> {

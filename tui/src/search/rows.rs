@@ -31,7 +31,8 @@ pub(super) fn draw_legend(area: Rect, buffer: &mut Buffer, shown: &Shown) {
         marks.clone().flat_map(entry).collect()
     };
     let (roomy, width) = (legend(" "), usize::from(area.width));
-    let heading = Span::styled("share of time ", theme.faint);
+    let has_phases = shown.playback.is_none() && shown.scene.run.view.phases.len() > 1;
+    let heading = Span::styled(if has_phases { "latest share " } else { "share of time " }, theme.faint);
     if roomy.width() + heading.width() < width && !shown.tree.nodes.is_empty() {
         heading.into_right_aligned_line().render(area, buffer);
     }

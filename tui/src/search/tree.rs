@@ -23,20 +23,22 @@ pub(super) struct Node {
     pub(super) children: Vec<usize>,
     /// The index of its best finding.
     pub(super) finding: Option<usize>,
-    /// The best finding here or beneath.
+    /// The rank of the best finding here or beneath.
     pub(super) leads_to: Option<usize>,
     /// It and everything beneath it are false, and always were.
     pub(super) is_rejected: bool,
 }
 
 impl Tree {
-    pub(super) fn new(experiments: &[ExperimentView], findings: &[Finding]) -> Self {
+    /// The finding whose index is `lead` ranks above all others.
+    pub(super) fn new(experiments: &[ExperimentView], findings: &[Finding], lead: Option<usize>) -> Self {
         let indices = experiments.iter().enumerate().map(|(index, experiment)| (experiment.id.0, index)).collect();
         let node = |experiment| Node { is_rejected: Mark::of(experiment) == Mark::False, ..Node::default() };
         let mut tree = Self { nodes: experiments.iter().map(node).collect(), indices, ..Self::default() };
-        for (rank, finding) in findings.iter().enumerate().rev() {
-            if let Some(index) = tree.find(finding.experiment) {
-                tree.nodes[index] = Node { finding: Some(rank), leads_to: Some(rank), ..Node::default() };
+        let ranked: Vec<usize> = lead.into_iter().chain(0..findings.len()).collect();
+        for (rank, finding) in ranked.into_iter().enumerate().rev() {
+            if let Some(index) = findings.get(finding).and_then(|finding| tree.find(finding.experiment)) {
+                tree.nodes[index] = Node { finding: Some(finding), leads_to: Some(rank), ..Node::default() };
             }
         }
         let mut youngest_first: Vec<usize> = (0..experiments.len()).collect();

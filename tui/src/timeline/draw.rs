@@ -15,6 +15,7 @@ use whyslow_report::words::{duration, percent};
 use super::{Entry, TimelinePane, labels};
 use crate::chart::Chart;
 use crate::pane::Scene;
+use crate::plain::draw_rule;
 use crate::theme::Theme;
 
 /// What a [`Chart`] takes on its left for a short scale.
@@ -150,9 +151,13 @@ impl TimelinePane {
         if area.height < 2 || name.width < SCALE_COLUMNS {
             return;
         }
-        Line::styled("─".repeat(caption.width.into()), theme.faint).render(caption, buffer);
-        let title = [Span::styled("─", theme.faint), Span::styled(" processors in use ", theme.heading)];
-        Line::from_iter(title).render(caption, buffer);
+        draw_rule(
+            vec![Span::styled("processors in use", theme.heading)],
+            Span::default(),
+            theme.faint,
+            caption,
+            buffer,
+        );
         if let Some(mean) = self.utilisation.over(span[0]..span[1]).value().filter(|mean| mean.is_finite()) {
             let rest = Rect { width: area.right() - busy.x, ..busy };
             Line::raw(format!("  mean {mean:.1}")).render(rest, buffer);
@@ -191,7 +196,8 @@ impl TimelinePane {
         };
         said += if lane.ended { ", ended" } else { "" };
         if let Some(latest) = &lane.latest {
-            said += &format!("; last seen in {}", labels::call(latest, usize::MAX));
+            said += "; last seen in ";
+            said += &labels::call(latest, usize::from(area.width).saturating_sub(Span::raw(&said).width() + 1));
         }
         let said = elide(&said, usize::from(area.width).saturating_sub(1));
         Line::styled(format!(" {said}"), theme.faint).render(second, buffer);

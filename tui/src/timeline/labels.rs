@@ -1,8 +1,8 @@
-//! What lanes, hosts and activities are called. Names hold text from the job, and are not yet safe to print.
+//! What lanes, hosts, objects and activities are called. Names hold text from the job, and are not yet safe to print.
 
 use whyslow_analysis::timeline::Activity;
 use whyslow_consultant::{Host, HostState, View};
-use whyslow_metrics::{HostId, Lane, LatestCall};
+use whyslow_metrics::{HostId, Lane, LatestCall, Object};
 use whyslow_report::names::{base_name, function};
 use whyslow_report::words::duration;
 
@@ -16,6 +16,14 @@ pub(crate) fn lane_name(lane: &Lane) -> String {
 pub(crate) fn host_name(view: &View, id: HostId) -> String {
     let host = view.summary.hosts.iter().find(|host| host.id == id);
     host.map_or_else(|| format!("host {}", id.0), |host| host.name.clone())
+}
+
+/// With its peer, unless the name ends in that, as "pipe to sort" does.
+pub(crate) fn object_name(object: &Object) -> String {
+    match &object.peer {
+        Some(peer) if !object.name.ends_with(&format!(" {peer}")) => format!("{} ({peer})", object.name),
+        _ => object.name.clone(),
+    }
 }
 
 pub(super) fn host_state(host: &Host) -> String {

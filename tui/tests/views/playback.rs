@@ -103,7 +103,7 @@ fn a_real_search_plays_back_to_its_own_end() {
         let screen = ui.resize(100, 120).keys("a").screen();
         let rows = screen
             .lines()
-            .skip_while(|line| !line.contains("share of time"))
+            .skip_while(|line| !line.contains("share of time") && !line.contains("latest share"))
             .skip(1)
             .take_while(|line| !line.is_empty());
         rows.map(|row| row.chars().skip(1).take(50).collect()).collect::<Vec<String>>()

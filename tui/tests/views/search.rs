@@ -130,6 +130,37 @@ fn what_held_in_an_earlier_phase_is_not_ruled_out() {
 }
 
 #[test]
+fn what_held_and_was_not_measured_again_is_not_undecided() {
+    let mut run = searched();
+    (run.view.experiments[10].status, run.view.experiments[10].value) = (Status::Undecided, None);
+    Ui::new(run).resize(80, 40).shows("◐ in audit_entries");
+}
+
+#[test]
+fn a_share_that_seems_to_contradict_another_is_explained() {
+    let mut run = searched();
+    Ui::new(run.clone()).hides("critical chain").keys("g").shows("52% counts any wait for the job's own threads");
+    run.view.experiments[CONTENDED].value = Some(0.85);
+    Ui::new(run).shows("85% is of the critical chain, or of all working threads if larger.");
+}
+
+#[test]
+fn the_finding_that_leads_the_report_is_selected_though_its_cause_saves_more() {
+    let mut run = searched();
+    run.view.findings.reverse();
+    run.view.findings[1].cause.as_mut().unwrap().finding = Some(0);
+    assert_selected(&mut Ui::new(run), "on ledger_lock in post_entry");
+}
+
+#[test]
+fn a_stripped_stack_loses_its_startup_and_its_repeats() {
+    let mut run = searched();
+    run.view.findings[0].focus.stack =
+        ["app+0x60", "__libc_start_main", "merge", "merge", "merge", "post_entry"].map(String::from).into();
+    Ui::new(run).shows("← merge ×3\n");
+}
+
+#[test]
 fn the_selection_follows_the_top_finding_until_it_is_moved() {
     let (mut ui, mut run) = (Ui::live(searched()), searched());
     assert_selected(&mut ui, "on ledger_lock in post_entry");

@@ -60,7 +60,7 @@ fn with_colour_each_activity_has_its_own() {
         colours.dedup();
         colours
     };
-    assert_eq!(colours(" ledger 811"), [Color::Red, Color::Blue]);
+    assert_eq!(colours(" ledger 811"), [Color::Red, Color::LightBlue]);
     assert_eq!(colours(" worker 813"), [Color::Green, Color::Magenta]);
     insta::assert_snapshot!(screen);
 }
