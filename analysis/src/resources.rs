@@ -14,30 +14,8 @@ use crate::timeline::Activity;
 pub use period::Period;
 pub use resource::Resource;
 
-/// The kinds of time that a profile tells apart, the broadest first. The total is the sum of the next four, so here it
-/// includes waiting for a processor.
-pub const METRICS: [Metric; 17] = {
-    use Metric::*;
-    [
-        TotalTime,
-        UserTime,
-        SystemTime,
-        WaitTime,
-        ProcessorWait,
-        LockWait,
-        BarrierWait,
-        SerialWait,
-        ConditionWait,
-        ChildWait,
-        DiskWait,
-        NetworkWait,
-        PipeWait,
-        SleepTime,
-        AllocatorTime,
-        PagingTime,
-        ThrottledTime,
-    ]
-};
+/// The total is the sum of the next four, so here it includes waiting for a processor.
+pub const METRICS: [Metric; Metric::OF_STATES.len()] = Metric::OF_STATES;
 
 /// How a cell's values over time are made one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,26 +16,10 @@ const MOST_OF_A_KIND: usize = 32;
 /// A resource keeps its place by its use over the whole run, or over about this much of the past.
 const RECENT_S: f64 = 5.0;
 
-const METRICS: [Metric; 16] = {
-    use Metric::*;
-    [
-        UserTime,
-        AllocatorTime,
-        SystemTime,
-        PagingTime,
-        WaitTime,
-        LockWait,
-        BarrierWait,
-        SerialWait,
-        ConditionWait,
-        ChildWait,
-        DiskWait,
-        NetworkWait,
-        PipeWait,
-        SleepTime,
-        ProcessorWait,
-        ThrottledTime,
-    ]
+/// The total is left to the reader, who can add up its parts.
+const METRICS: [Metric; Metric::OF_STATES.len() - 1] = {
+    let [_total, parts @ ..] = Metric::OF_STATES;
+    parts
 };
 
 /// A focus that is narrowed along one axis at most.

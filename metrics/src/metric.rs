@@ -119,6 +119,30 @@ pub enum Metric {
 }
 
 impl Metric {
+    /// Those that select states, the broadest first.
+    pub const OF_STATES: [Self; 17] = {
+        use Metric::*;
+        [
+            TotalTime,
+            UserTime,
+            SystemTime,
+            WaitTime,
+            ProcessorWait,
+            LockWait,
+            BarrierWait,
+            SerialWait,
+            ConditionWait,
+            ChildWait,
+            DiskWait,
+            NetworkWait,
+            PipeWait,
+            SleepTime,
+            AllocatorTime,
+            PagingTime,
+            ThrottledTime,
+        ]
+    };
+
     /// The measurement without which even the whole job's value is unknown. The rest come from counters.
     pub fn requires(self) -> Option<Measurement> {
         match self {

@@ -76,6 +76,7 @@ pub struct Consultant {
     announced: BTreeSet<ExperimentId>,
     news: VecDeque<Finding>,
     request_changed: bool,
+    has_finished: bool,
 }
 
 impl Consultant {
@@ -100,6 +101,7 @@ impl Consultant {
             announced: BTreeSet::new(),
             news: VecDeque::new(),
             request_changed: true,
+            has_finished: false,
         };
         consultant.plan();
         consultant
@@ -112,6 +114,7 @@ impl Consultant {
             Input::Steer(order) => self.steer(order),
             Input::Finished => {
                 self.hosts.finish();
+                self.has_finished = true;
                 self.check_shift(SHORTEST_LAST_PHASE_S);
                 self.request_changed |= self.budget.switch_all_off(&mut self.search.log);
             }
@@ -209,7 +212,8 @@ impl Consultant {
     fn start_phase(&mut self, reason: &str) {
         self.search.log.record(self.search.now_s, Event::Phase { phase: self.phases.current_id }, reason);
         self.looks.clear();
-        if !self.orders.is_paused() {
+        // Verdicts are put in doubt only if fresh samples can follow.
+        if !(self.orders.is_paused() || self.has_finished) {
             self.search.start_phase();
             self.refine_often();
         }

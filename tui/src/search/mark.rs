@@ -5,7 +5,7 @@ use whyslow_consultant::{ExperimentView, Status};
 
 use crate::theme::Theme;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Mark {
     True,
     WasTrue,

@@ -1,7 +1,9 @@
 //! The rows on show: the tree with its folds, and a filter, applied.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::BuildHasher;
 
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use whyslow_consultant::{ExperimentId, ExperimentView};
 use whyslow_metrics::MachineFocus;
 
@@ -67,8 +69,8 @@ pub(super) struct Outline<'a> {
 
 impl Outline<'_> {
     pub(super) fn rows(&self) -> Vec<Row> {
-        let on_path: HashSet<usize> = self.revealed.into_iter().flat_map(|node| self.tree.lineage(node)).collect();
-        let (mut rows, mut pending) = (Vec::new(), Vec::new());
+        let on_path: FxHashSet<usize> = self.revealed.into_iter().flat_map(|node| self.tree.lineage(node)).collect();
+        let (mut rows, mut pending) = (Vec::with_capacity(self.experiments.len()), Vec::new());
         stack(&mut pending, self.grouped(&self.tree.roots, None), None);
         while let Some(mut row) = pending.pop() {
             let beneath = if row.members.is_empty() { &self.tree.nodes[row.node].children } else { &row.members };
@@ -113,7 +115,8 @@ impl Outline<'_> {
             (Mark::of(experiment), value.is_some(), hypothesis, &focus.code, &focus.object)
         };
         let value = |index: usize| self.experiments[index].value.unwrap_or_default();
-        threads.sort_by(|a, b| kind(*a).cmp(&kind(*b)).then(value(*a).total_cmp(&value(*b))));
+        // Hashing each long name once is much quicker than comparing them in a sort. Shares sort as their bits do.
+        threads.sort_by_cached_key(|thread| (FxBuildHasher.hash_one(kind(*thread)), value(*thread).to_bits()));
         let mut sets: Vec<Vec<usize>> = Vec::new();
         for thread in threads {
             match sets.last_mut() {

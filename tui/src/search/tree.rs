@@ -1,6 +1,8 @@
 //! The search graph as a tree, in which each experiment appears once.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+
+use rustc_hash::FxHashMap;
 
 use whyslow_consultant::{ExperimentId, ExperimentView, Finding, Status};
 
@@ -13,7 +15,7 @@ pub(super) struct Tree {
     pub(super) roots: Vec<usize>,
     /// Those in use, for the legend.
     pub(super) marks: BTreeSet<Mark>,
-    indices: HashMap<u64, usize>,
+    indices: FxHashMap<u64, usize>,
 }
 
 #[derive(Clone, Default)]
