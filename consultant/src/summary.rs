@@ -81,6 +81,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
             _ if search.is_pruned(id, &hypothesis.root()) => {
                 not_tested.push(NotTested { topic, reason: "pruned".to_owned() })
             }
+            (None, None) if search.is_deferred(id) => {
+                not_tested.push(NotTested { topic, reason: "left for last by --history".to_owned() });
+            }
             (None, Some(Status::Queued))
                 if ledger.shares(hypothesis.metric).iter().all(|shares| shares.critical.looks() == 0.0) =>
             {

@@ -81,6 +81,11 @@ pub struct Consultant {
 
 impl Consultant {
     pub fn new(settings: Settings, catalogue: Catalogue, capabilities: Capabilities) -> Self {
+        Self::with_history(settings, catalogue, capabilities, &View::default())
+    }
+
+    /// Tests first what `earlier` found, and last what it ruled out.
+    pub fn with_history(settings: Settings, catalogue: Catalogue, capabilities: Capabilities, earlier: &View) -> Self {
         let mut consultant = Self {
             observer: Observer::default(),
             phases: Phases::default(),
@@ -88,7 +93,7 @@ impl Consultant {
             usage: Usage::default(),
             hosts: Hosts::new(&capabilities),
             orders: Orders::default(),
-            search: Search::new(catalogue, settings.threshold, capabilities.refusals),
+            search: Search::new(catalogue, settings.threshold, capabilities.refusals, earlier),
             random: fastrand::Rng::with_seed(0),
             limits: Vec::new(),
             looks: BTreeMap::new(),

@@ -2,6 +2,7 @@
 
 mod experiment;
 mod groups;
+mod history;
 mod nominate;
 mod steering;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use experiment::Experiment;
 use groups::Groups;
+use history::History;
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
 use steering::Steering;
@@ -19,7 +21,7 @@ use crate::budget::Demand;
 use crate::log::Log;
 use crate::table::{Shares, Table};
 use crate::timeline;
-use crate::view::{Event, ExperimentId, ExperimentView, Span, Status};
+use crate::view::{Event, ExperimentId, ExperimentView, Span, Status, View};
 
 const MOST_EXPERIMENTS: usize = 256;
 
@@ -45,11 +47,18 @@ pub(crate) struct Search {
     nodes: BTreeMap<(HypothesisId, Focus), NodeIndex>,
     next_id: u64,
     steering: Steering,
+    history: History,
 }
 
 impl Search {
-    pub(crate) fn new(catalogue: Catalogue, threshold: f64, refusals: BTreeMap<Measurement, String>) -> Self {
+    pub(crate) fn new(
+        catalogue: Catalogue,
+        threshold: f64,
+        refusals: BTreeMap<Measurement, String>,
+        earlier: &View,
+    ) -> Self {
         let mut search = Self {
+            history: History::of(earlier, &catalogue),
             groups: Groups::new(&catalogue),
             catalogue,
             threshold,
@@ -63,6 +72,7 @@ impl Search {
             next_id: 0,
             steering: Steering::default(),
         };
+        search.open_leads();
         search.open_children(None, "the search starts here");
         search
     }
@@ -110,6 +120,7 @@ impl Search {
             self.record_verdict(node, verdict);
             outcome.confirmed |= self.graph[node].confirmed_at_s == Some(self.now_s);
         }
+        self.open_deferred_if_due();
         outcome
     }
 
@@ -241,7 +252,9 @@ impl Search {
 
     fn open_children(&mut self, parent: Option<HypothesisId>, reason: &str) {
         for child in self.sampled_children(parent) {
-            self.open(child, &self.catalogue[child].root(), None, 1.0, &|| reason.to_owned());
+            if !self.is_deferred(child) {
+                self.open(child, &self.catalogue[child].root(), None, 1.0, &|| reason.to_owned());
+            }
         }
     }
 

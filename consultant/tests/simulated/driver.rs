@@ -4,9 +4,13 @@ use whyslow_simulator::{Host, Job, Loop, Step};
 
 pub(crate) const DEFAULTS: Settings = Settings { budget: 0.02, threshold: 0.1 };
 
+pub(crate) fn search_with(host: Host, settings: Settings, catalogue: Catalogue) -> Consultant {
+    let consultant = Consultant::new(settings, catalogue, host.capabilities());
+    drive(host, consultant)
+}
+
 /// Runs the search until the job ends.
-pub(crate) fn search_with(mut host: Host, settings: Settings, catalogue: Catalogue) -> Consultant {
-    let mut consultant = Consultant::new(settings, catalogue, host.capabilities());
+pub(crate) fn drive(mut host: Host, mut consultant: Consultant) -> Consultant {
     loop {
         if let Some(request) = consultant.poll_command() {
             host.request(request);

@@ -5,6 +5,7 @@ mod blame;
 mod budget;
 mod driver;
 mod gain;
+mod history;
 mod own_hypotheses;
 mod steering;
 mod verdicts;
