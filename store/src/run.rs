@@ -31,6 +31,9 @@ pub struct RunInfo {
     /// The costliest source files, by their paths in the debug information.
     #[serde(default)]
     pub sources: BTreeMap<String, SourceNote>,
+    /// The user's labels, such as `threads=8`.
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
 }
 
 /// A source file as it was when the search first met it.

@@ -7,7 +7,7 @@ use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use whyslow_consultant::{Decision, Event, Finding, View};
-use whyslow_metrics::Histogram;
+use whyslow_metrics::{Histogram, MachineFocus};
 
 use crate::error::Fault;
 use crate::{Run, grid, profile, records};
@@ -63,7 +63,18 @@ pub(crate) fn read(database: &Connection) -> Result<Run, Fault> {
         usage: grid::read(database, "usage")?,
         profile: profile::read(database)?,
     };
+    if !has_every_lane(&view) {
+        return Err(Fault::Invalid("lane"));
+    }
     Ok(Run { info: only_row(database, "run")?, view })
+}
+
+fn has_every_lane(view: &View) -> bool {
+    let of_cells = view.grid.cells().chain(view.usage.cells()).map(|(_, focus, _)| focus);
+    let foci = of_cells.chain(view.experiments.iter().map(|experiment| &experiment.focus));
+    let focused =
+        foci.filter_map(|focus| if let MachineFocus::Thread(lane) = focus.machine { Some(lane) } else { None });
+    focused.chain(view.profile.iter().map(|row| row.lane)).all(|lane| usize::from(lane.0) < view.lanes.len())
 }
 
 fn only_row<T: DeserializeOwned>(database: &Connection, table: &'static str) -> Result<T, Fault> {

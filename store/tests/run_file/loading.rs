@@ -40,6 +40,8 @@ fn newer_and_inconsistent_files_are_refused() {
     for (sql, expected) in [
         ("PRAGMA user_version = 999", "upgrade whyslow"),
         ("UPDATE profile SET stack = 1000000", "invalid stack"),
+        ("UPDATE profile SET lane = 4", "invalid lane"),
+        ("UPDATE usage SET focus = json_set(focus, '$.machine', json_object('thread', 4))", "invalid lane"),
         ("UPDATE frames SET function = -1", "is damaged"),
         ("UPDATE cells SET width_s = 0", "invalid histogram"),
         ("UPDATE findings SET history = '{\"width_s\": -1, \"buckets\": []}'", "invalid histogram"),

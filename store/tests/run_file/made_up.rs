@@ -7,6 +7,8 @@ use whyslow_consultant::*;
 use whyslow_metrics::*;
 use whyslow_store::{Ending, Run, RunInfo, SourceNote};
 
+const LANES_USED: u16 = 4;
+
 /// A run with `size` experiments, and ten times as many profile rows.
 pub(crate) fn run(seed: u64, size: usize) -> Run {
     let rng = &mut Rng::with_seed(seed);
@@ -28,7 +30,7 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
         experiments,
         decisions: many(rng, 3 * size, decision),
         phases: many(rng, size.min(3), |rng| Phase { id: rng.u32(..), spans: many(rng, 2, pair) }),
-        lanes: many(rng, size / 4, |rng| Lane {
+        lanes: many(rng, (size / 4).max(LANES_USED.into()), |rng| Lane {
             host: HostId(rng.u32(..)),
             process: name(rng),
             pid: maybe(rng, |rng| rng.u32(..)),
@@ -55,6 +57,7 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
         ending: pick(rng, &[None, Some(Ending::Exited(-1)), Some(Ending::Signalled(9))]),
         output: maybe(rng, |rng| name(rng).into()),
         sources: many(rng, size.min(3), |rng| (name(rng), source_note(rng))).into_iter().collect(),
+        tags: many(rng, size.min(3), |rng| (name(rng), name(rng))).into_iter().collect(),
     };
     Run { info, view }
 }
@@ -133,7 +136,8 @@ fn experiment(rng: &mut Rng, functions: &[Arc<Function>]) -> ExperimentView {
     let patterns = vec![Pattern::Function(name(rng)), Pattern::Module(name(rng)), Pattern::File(name(rng))];
     let group = CodeFocus::Group(Arc::new(Group::new(maybe(rng, name), patterns)));
     let code = [CodeFocus::All, CodeFocus::Module(name(rng)), group, CodeFocus::Under(pick(rng, functions))];
-    let machine = [MachineFocus::All, MachineFocus::Process(name(rng)), MachineFocus::Thread(LaneId(rng.u16(..)))];
+    let machine =
+        [MachineFocus::All, MachineFocus::Process(name(rng)), MachineFocus::Thread(LaneId(rng.u16(..LANES_USED)))];
     ExperimentView {
         id: ExperimentId(rng.u64(..)),
         parents: many(rng, 2, |rng| ExperimentId(rng.u64(..))),
@@ -168,7 +172,7 @@ fn profile_row(rng: &mut Rng, frames: &[Arc<Frame>]) -> ProfileRow {
     let depth = rng.usize(..24);
     ProfileRow {
         phase: rng.u32(..),
-        lane: LaneId(rng.u16(..)),
+        lane: LaneId(rng.u16(..LANES_USED)),
         state: pick(rng, &[State::User, State::Unknown, State::Blocked(Wait::Disk), State::Spinning(Wait::Unknown)]),
         stack: maybe(rng, |rng| Arc::new(Stack::new(many(rng, depth, |rng| pick(rng, frames)), rng.bool()))),
         object: (rng.u8(..10) == 0).then(|| object(rng)),

@@ -1,5 +1,6 @@
 //! Run files, through the crate's public functions.
 
+mod fixtures;
 mod loading;
 mod made_up;
 mod saving;
