@@ -17,9 +17,9 @@ mod viewer;
 use std::process::ExitCode;
 use std::{env, panic};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{attach, demo, doctor, report, run, watch};
+use crate::commands::{attach, compare, completions, demo, doctor, export, manual, query, report, run, watch};
 
 /// Says why a running job is slow, where, when, and what a fix would save.
 #[derive(Parser)]
@@ -43,6 +43,16 @@ enum Command {
     Watch(watch::Arguments),
     /// Print the report of a saved run
     Report(report::Arguments),
+    /// Say what changed between two runs, or differs between two threads or phases of one
+    Compare(compare::Arguments),
+    /// Write a saved run in another tool's format
+    Export(export::Arguments),
+    /// Answer an SQL query over any number of saved runs
+    Query(query::Arguments),
+    /// Print a shell's script for completing whyslow's commands
+    Completions(completions::Arguments),
+    /// Print the manual page, for `man -l -`
+    Man,
     #[command(name = demo::JOB_COMMAND, hide = true)]
     DemoJob,
 }
@@ -71,6 +81,11 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Doctor => doctor::main(),
         Command::Watch(arguments) => watch::main(&arguments),
         Command::Report(arguments) => report::main(&arguments),
+        Command::Compare(arguments) => compare::main(&arguments),
+        Command::Export(arguments) => export::main(&arguments),
+        Command::Query(arguments) => query::main(&arguments),
+        Command::Completions(arguments) => completions::main(&arguments, &Arguments::command()),
+        Command::Man => manual::main(Arguments::command()),
         Command::DemoJob => Ok(slow_program::main()),
     }
 }

@@ -19,6 +19,9 @@ pub(crate) struct SearchOptions {
     /// The smallest share of the run, or of one phase, that is worth reporting
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = fraction)]
     threshold: f64,
+    /// Label the run, for `whyslow query`; repeatable, and the last value of a key counts
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+    pub(crate) tags: Vec<(String, String)>,
     /// Watch and steer the search in the terminal; what the job would write there goes to a file
     #[arg(long)]
     pub(crate) tui: bool,
@@ -27,6 +30,9 @@ pub(crate) struct SearchOptions {
     /// Also test the hypotheses in this TOML file, which may override built-in ones and name groups of functions
     #[arg(long, value_name = "FILE")]
     pub(crate) hypotheses: Option<PathBuf>,
+    /// Test first what this earlier run found, and last what it ruled out
+    #[arg(long, value_name = "RUN")]
+    pub(crate) history: Option<PathBuf>,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,
@@ -52,9 +58,15 @@ fn folder(path: PathBuf) -> Result<PathBuf, &'static str> {
     if path.is_dir() { Ok(path) } else { Err("give a folder that exists") }
 }
 
-fn fraction(percentage: &str) -> Result<f64, &'static str> {
+pub(crate) fn fraction(percentage: &str) -> Result<f64, &'static str> {
     whyslow_report::words::read_percent(percentage)
         .ok_or("give a percentage above 0 and at most 100, such as 5 or 0.5%")
+}
+
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let pair = text.split_once('=').filter(|(key, _)| is_key(key)).map(|(key, value)| (key.into(), value.into()));
+    pair.ok_or("give KEY=VALUE, such as threads=8; a key is made of letters, digits, '_', '-' and '.'")
 }
 
 #[cfg(test)]

@@ -7,26 +7,20 @@ use serde::{Serialize, Serializer};
 use whyslow_consultant as view;
 use whyslow_store::{Ending, Run};
 
-use crate::names::is_unsafe;
+use crate::names::safe_json;
 
 const FORMAT: u32 = 1;
 
 /// The report as one JSON object, with a final newline.
 pub fn json(run: &Run) -> String {
-    let json = serde_json::to_string_pretty(&Report::of(run)).expect("every key is a string");
-    // serde_json leaves DEL, the C1 controls and direction marks as they are, and this may go to a terminal.
-    let mut escaped = String::with_capacity(json.len() + 1);
-    for c in json.chars().chain(['\n']) {
-        if c != '\n' && is_unsafe(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
-    }
-    escaped
+    safe_json(&serde_json::to_string_pretty(&Report::of(run)).expect("every key is a string"))
 }
 
 /// Rounding is monotonic, so gains keep their order and a share stays inside its interval.
 #[derive(Clone, Copy)]
-struct Number<const DECIMALS: usize>(f64);
-type Fraction = Number<4>;
-type Seconds = Number<3>;
+pub(crate) struct Number<const DECIMALS: usize>(pub(crate) f64);
+pub(crate) type Fraction = Number<4>;
+pub(crate) type Seconds = Number<3>;
 
 impl<const DECIMALS: usize> Serialize for Number<DECIMALS> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -49,6 +43,8 @@ struct Report<'a> {
     host: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     started_unix_s: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tags: &'a BTreeMap<String, String>,
     complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_status: Option<i32>,
@@ -188,6 +184,7 @@ impl<'a> Report<'a> {
             attached: info.attached,
             host: known(info.host.as_str()),
             started_unix_s: known(info.started_unix_s),
+            tags: &info.tags,
             complete: info.complete,
             exit_status,
             signal,

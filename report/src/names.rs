@@ -1,6 +1,7 @@
 //! Names from the job, made safe and short enough to print.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use whyslow_metrics::{Lane, Object};
 
 const FUNCTION_COLUMNS: usize = 48;
 
@@ -17,6 +18,25 @@ pub fn safe(text: &str) -> String {
         if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
+}
+
+/// With a final newline. serde_json leaves DEL, the C1 controls and direction marks as they are, and JSON may go to a
+/// terminal.
+pub fn safe_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for c in json.chars().chain(['\n']) {
+        if c != '\n' && is_unsafe(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+/// [`safe`] text that no spreadsheet takes for a formula, even one that splits fields at semicolons.
+pub fn spreadsheet_text(text: &str) -> String {
+    let guard = |part: &str| {
+        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{part}") } else { part.to_owned() }
+    };
+    safe(text).split(';').map(guard).collect::<Vec<_>>().join(";")
 }
 
 pub fn base_name(path: &str) -> &str {
@@ -76,6 +96,22 @@ fn without_generics(name: &str) -> String {
         previous = c;
     }
     plain
+}
+
+/// Not yet safe to print.
+pub fn lane_name(lane: &Lane) -> String {
+    match lane.tid {
+        Some(tid) => format!("{} {tid}", lane.thread.as_ref().unwrap_or(&lane.process)),
+        None => format!("{} (pool)", lane.process),
+    }
+}
+
+/// With its peer, unless the name ends in that, as "pipe to sort" does. Not yet safe to print.
+pub fn object_name(object: &Object) -> String {
+    match &object.peer {
+        Some(peer) if !object.name.ends_with(&format!(" {peer}")) => format!("{} ({peer})", object.name),
+        _ => object.name.clone(),
+    }
 }
 
 /// As it would be typed to a shell.

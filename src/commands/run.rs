@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     options: SearchOptions,
     /// The job, and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 

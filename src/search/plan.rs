@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 use std::{fs, path};
 
-use anyhow::ensure;
-use whyslow_consultant::Consultant;
+use anyhow::{Context, ensure};
+use whyslow_consultant::{Consultant, View};
 use whyslow_hypotheses::Catalogue;
 use whyslow_instrument::{Agent, Stopper, Target};
 use whyslow_store::RunInfo;
@@ -22,6 +22,8 @@ use crate::viewer::Viewer;
 pub(crate) struct Plan<'a> {
     options: &'a SearchOptions,
     catalogue: Catalogue,
+    /// Empty without `--history`.
+    earlier: View,
     json: Option<Destination>,
 }
 
@@ -35,7 +37,9 @@ impl<'a> Plan<'a> {
         if let Some(hypotheses) = existing(&options.hypotheses) {
             ensure!(existing(&options.json) != Some(hypotheses), "--hypotheses and --json name the same file");
         }
-        Ok(Self { options, catalogue, json: options.json.as_deref().map(Destination::prepare).transpose()? })
+        let earlier = options.history.as_ref().map(whyslow_store::load).transpose().context("cannot use --history")?;
+        let json = options.json.as_deref().map(Destination::prepare).transpose()?;
+        Ok(Self { options, catalogue, earlier: earlier.unwrap_or_default().view, json })
     }
 
     /// On return the run file exists, and the agent has its first request.
@@ -50,6 +54,7 @@ impl<'a> Plan<'a> {
             pid: Some(target.pid),
             attached: !target.launched,
             started_unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            tags: self.options.tags.iter().cloned().collect(),
             ..RunInfo::default()
         };
         // The agent's clock starts with it, so everything slow comes first.
@@ -64,7 +69,8 @@ impl<'a> Plan<'a> {
         };
         let splicer = Splicer::new(before_agent..Instant::now());
         info.host.clone_from(&agent.capabilities().host_name);
-        let consultant = Consultant::new(self.options.settings(), self.catalogue, agent.capabilities().clone());
+        let (settings, capabilities) = (self.options.settings(), agent.capabilities().clone());
+        let consultant = Consultant::with_history(settings, self.catalogue, capabilities, &self.earlier);
         let mut search = Search {
             agent,
             consultant,
