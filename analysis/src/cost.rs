@@ -39,7 +39,7 @@ pub enum Threads {
 }
 
 /// A profile, seen through a choice of threads.
-pub(crate) struct Costs<'a> {
+pub struct Costs<'a> {
     view: &'a View,
     threads: Threads,
     /// The chosen lanes that are one thread each.
@@ -47,7 +47,7 @@ pub(crate) struct Costs<'a> {
 }
 
 impl<'a> Costs<'a> {
-    pub(crate) fn new(view: &'a View, threads: Threads) -> Self {
+    pub fn new(view: &'a View, threads: Threads) -> Self {
         let mut lanes = BTreeMap::<LaneId, (f64, f64)>::new();
         for row in sound_rows(view).filter(|row| is_one_thread(view, row.lane)) {
             let (life_s, at_work_s) = lanes.entry(row.lane).or_default();
@@ -58,7 +58,7 @@ impl<'a> Costs<'a> {
         Self { view, threads, compared: lanes.into_keys().collect() }
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = (&'a ProfileRow, Cost)> {
+    pub fn rows(&self) -> impl Iterator<Item = (&'a ProfileRow, Cost)> {
         let costed = sound_rows(self.view).map(|row| {
             let counts_whole = self.threads == Threads::All || self.compared.contains(&row.lane);
             let time_s = if counts_whole { row.time_s } else { time_at_work_s(row) };
@@ -75,11 +75,11 @@ pub(crate) fn is_one_thread(view: &View, lane: LaneId) -> bool {
 }
 
 /// A file may hold any number. These can be summed and squared.
-fn sound_rows(view: &View) -> impl Iterator<Item = &ProfileRow> {
+pub fn sound_rows(view: &View) -> impl Iterator<Item = &ProfileRow> {
     view.profile.iter().filter(|row| row.time_s > 0.0 && row.time_s < 1e15)
 }
 
-fn time_at_work_s(row: &ProfileRow) -> f64 {
+pub(crate) fn time_at_work_s(row: &ProfileRow) -> f64 {
     match row.state.wait() {
         None | Some(Wait::Disk | Wait::Lock | Wait::Barrier | Wait::Serial) => row.time_s,
         // These only hand the delay on to whoever is waited for.

@@ -9,10 +9,11 @@ mod histograms;
 mod lines;
 mod source;
 
-pub use cost::{Cost, Threads};
+pub use cost::{Cost, Costs, Threads, sound_rows};
 pub use functions::{FunctionTable, FunctionTimes, Spread, Times};
 pub use lines::{LineCost, costly_files, line_costs};
 pub use source::{Freshness, SourceFile, open_regular};
 
+pub mod compare;
 pub mod resources;
 pub mod timeline;

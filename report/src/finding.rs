@@ -32,14 +32,11 @@ pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, view: &View, med
     let (lead, summary) = (story.lead, &view.summary);
     page.finding = view.findings.element_offset(lead);
     if !lead.cycle.is_empty() {
-        let since = lead.when.first().map(|[start_s, _]| format!("stuck from {} on", duration(*start_s)));
-        page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, since.unwrap_or_default())]);
+        page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, worth(lead, summary))]);
         deadlock::tell(page, INDENT, &lead.cycle);
         return page.sentence(INDENT, Plain, &lead.advice);
     }
-    let fix = if lead.gain_if_halved.is_some() { "removing" } else { "fixing" };
-    let saves = format!("{fix} it saves {}", saving(lead.gain, summary));
-    page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, saves)]);
+    page.columns(&format!("{rank}. "), &[(Strong, title(lead))], &[(Saving, worth(lead, summary))]);
 
     let sparkline = timing::sparkline(&lead.history, summary.elapsed_s).map(|line| line + " ").unwrap_or_default();
     let when = [(Code, sparkline), (Plain, timing::spans(&lead.when, summary.elapsed_s))];
@@ -53,7 +50,21 @@ pub(crate) fn tell(page: &mut Page, rank: usize, story: &Story, view: &View, med
     }
     page.sentence(INDENT, Plain, &account(lead, summary));
     page.sentence(INDENT, Plain, &with_short_names(&lead.advice, lead));
+    tell_linked(page, story, view, medium);
+}
 
+/// What stands beside the title.
+pub(crate) fn worth(finding: &Finding, summary: &Summary) -> String {
+    if !finding.cycle.is_empty() {
+        let since = finding.when.first().map(|[start_s, _]| format!("stuck from {} on", duration(*start_s)));
+        return since.unwrap_or_default();
+    }
+    let fix = if finding.gain_if_halved.is_some() { "removing" } else { "fixing" };
+    format!("{fix} it saves {}", saving(finding.gain, summary))
+}
+
+pub(crate) fn tell_linked(page: &mut Page, story: &Story, view: &View, medium: Medium) {
+    let summary = &view.summary;
     let causes = story.causes.iter().map(|cause| ("Behind it: ", cause));
     let linked: Vec<_> = causes.chain(story.effects.iter().map(|effect| ("It holds up others: ", effect))).collect();
     for (label, finding) in linked.iter().take(medium.at_most(MOST_LINKED)) {
@@ -69,7 +80,7 @@ pub(crate) fn one_line(finding: &Finding) -> String {
     format!("{}{}, {} of {} time", title(finding), whereabouts(finding), percent(finding.share), whose(finding))
 }
 
-fn title(finding: &Finding) -> String {
+pub(crate) fn title(finding: &Finding) -> String {
     with_short_names(&finding.title, finding)
 }
 
@@ -98,7 +109,7 @@ fn saving(gain: f64, summary: &Summary) -> String {
 }
 
 /// The share, who causes it, and the evidence.
-fn account(finding: &Finding, summary: &Summary) -> String {
+pub(crate) fn account(finding: &Finding, summary: &Summary) -> String {
     let share = unbroken(&words::share(finding.share, finding.interval));
     let (who, their) = match finding.threads {
         threads @ 2.. => (format!("{threads} threads spend"), "their"),

@@ -1,21 +1,29 @@
-//! The text and JSON reports of a run.
+//! The text, JSON, Markdown and HTML reports of a run.
 //!
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
 
+pub mod compare;
 mod deadlock;
+mod document;
 mod finding;
+mod html;
 mod json;
+mod markdown;
 pub mod names;
 mod opening;
 mod page;
 mod place;
+pub mod search;
+pub mod stack;
 mod story;
 mod text;
 mod timing;
 pub mod words;
 
 pub use finding::progress_line;
+pub use html::html;
 pub use json::json;
+pub use markdown::markdown;
 pub use page::{Line, Tone};
 pub use text::{TextOptions, lines, text};

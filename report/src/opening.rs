@@ -67,7 +67,7 @@ pub(crate) fn no_finding(Run { info, view }: &Run, medium: Medium) -> String {
     text
 }
 
-fn command(words: &[String]) -> String {
+pub(crate) fn command(words: &[String]) -> String {
     let Some((program, arguments)) = words.split_first() else { return "The job".to_owned() };
     let arguments: Vec<String> = arguments.iter().map(|argument| safe(&quoted(argument))).collect();
     let is_long = program.width() + arguments.iter().map(|word| 1 + word.width()).sum::<usize>() > COMMAND_COLUMNS;
@@ -119,7 +119,7 @@ fn cost(summary: &Summary) -> String {
     }
 }
 
-fn caveats(info: &RunInfo) -> Vec<String> {
+pub(crate) fn caveats(info: &RunInfo) -> Vec<String> {
     let ending = match info.ending {
         None | Some(Ending::Exited(0)) => None,
         Some(Ending::Exited(status)) => Some(format!("The job failed with exit status {status}.")),

@@ -55,6 +55,13 @@ impl Page {
         Self { lines: Vec::new(), spans: Vec::new(), finding: None, width, column: 0 }
     }
 
+    /// What `write` says, for a medium that breaks its own lines.
+    pub(crate) fn paragraphs(write: impl FnOnce(&mut Self)) -> Vec<Line> {
+        let mut page = Self::new(usize::MAX);
+        write(&mut page);
+        page.into_lines()
+    }
+
     pub(crate) fn into_lines(mut self) -> Vec<Line> {
         self.lines.pop_if(|line| line.spans.is_empty());
         self.lines

@@ -13,9 +13,9 @@ use crate::words::count;
 use crate::{finding, opening};
 
 const MOST_STORIES: usize = 5;
-const NARROWEST: usize = 80;
+pub(crate) const NARROWEST: usize = 80;
 /// Wider lines are hard to read, and part a headline from its saving.
-const WIDEST: usize = 120;
+pub(crate) const WIDEST: usize = 120;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TextOptions<'a> {
@@ -75,29 +75,33 @@ fn lay_out(run: &Run, width: usize, medium: Medium) -> Page {
     page.gap();
     count_the_rest(&mut page, worthwhile.iter().skip(most), "smaller finding");
 
-    if !harmless.is_empty() {
-        page.gap();
-        page.paragraph("", &[(Strong, "Not worth fixing".into()), (Plain, " (the job would end no sooner):".into())]);
-        for story in harmless.iter().take(most) {
-            page.finding = run.view.findings.element_offset(story.lead);
-            page.sentence(" - ", Plain, &finding::one_line(story.lead));
-        }
-        count_the_rest(&mut page, harmless.iter().skip(most), "more such finding");
-    }
+    not_worth_fixing(&mut page, &harmless, &run.view, most);
 
     page.gap();
     coverage(&mut page, &run.view);
     page
 }
 
-fn count_the_rest<'a>(page: &mut Page, rest: impl Iterator<Item = &'a Story<'a>>, noun: &str) {
+pub(crate) fn not_worth_fixing(page: &mut Page, harmless: &[Story], view: &View, most: usize) {
+    if !harmless.is_empty() {
+        page.gap();
+        page.paragraph("", &[(Strong, "Not worth fixing".into()), (Plain, " (the job would end no sooner):".into())]);
+        for story in harmless.iter().take(most) {
+            page.finding = view.findings.element_offset(story.lead);
+            page.sentence(" - ", Plain, &finding::one_line(story.lead));
+        }
+        count_the_rest(page, harmless.iter().skip(most), "more such finding");
+    }
+}
+
+pub(crate) fn count_the_rest<'a>(page: &mut Page, rest: impl Iterator<Item = &'a Story<'a>>, noun: &str) {
     let rest: usize = rest.map(|story| 1 + story.causes.len() + story.effects.len()).sum();
     if rest > 0 {
         page.sentence("", Plain, &format!("The JSON report has {}.", count(rest as u64, noun)));
     }
 }
 
-fn coverage(page: &mut Page, view: &View) {
+pub(crate) fn coverage(page: &mut Page, view: &View) {
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
     for gap in &view.summary.not_tested {
         match reasons.iter_mut().find(|(reason, _)| *reason == gap.reason) {

@@ -1,5 +1,7 @@
 //! Figures as people say them.
 
+use whyslow_analysis::timeline::Activity;
+
 /// Such as "350 ms", "5.1 s", "12 min" or "3 h 20 min".
 pub fn duration(seconds: f64) -> String {
     let two_units = |smalls: f64, per_large: u64, large: &str, small: &str| {
@@ -68,6 +70,15 @@ pub fn count(count: u64, noun: &str) -> String {
         _ => "s",
     };
     format!("{count} {noun}{ending}")
+}
+
+pub fn activity(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Computing => "computing",
+        Activity::Kernel => "kernel",
+        Activity::Waiting => "waiting",
+        Activity::Queued => "waiting for a processor",
+    }
 }
 
 /// A figure of a finding's evidence, worded by the form of its key.

@@ -23,6 +23,8 @@ pub(crate) struct Arguments {
 enum Format {
     Text,
     Json,
+    Markdown,
+    Html,
 }
 
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
@@ -34,6 +36,8 @@ pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     destination.write(&match arguments.format {
         Format::Text => whyslow_report::text(&run, &layout),
         Format::Json => whyslow_report::json(&run),
+        Format::Markdown => whyslow_report::markdown(&run),
+        Format::Html => whyslow_report::html(&run),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
+use whyslow_report::search::Mark;
 
 pub(crate) struct Theme {
     /// Without colour, a pane must tell things apart by symbol.
@@ -23,6 +24,17 @@ pub(crate) struct Theme {
 }
 
 impl Theme {
+    pub(crate) fn mark(&self, mark: Mark) -> Style {
+        match mark {
+            Mark::True | Mark::Finding => self.hot,
+            Mark::WasTrue => self.warning,
+            Mark::False => self.good,
+            Mark::Undecided | Mark::Measuring => self.accent,
+            Mark::Queued => self.queued,
+            Mark::Unmeasurable | Mark::Pruned => self.faint,
+        }
+    }
+
     pub(crate) fn new(has_colour: bool) -> Self {
         let tint = |colour| if has_colour { Style::new().fg(colour) } else { Style::new() };
         Self {

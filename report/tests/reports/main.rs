@@ -1,16 +1,18 @@
 //! The reports, as their readers see them. After a deliberate change, run with `INSTA_UPDATE=always` and read the diff.
 
+mod browser;
+mod html;
+mod markdown;
 mod runs;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use insta::assert_snapshot;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
-use whyslow_consultant::{Cause, Place, ProfileRow};
-use whyslow_metrics::{Frame, Function, LaneId, Stack, State};
-use whyslow_report::{TextOptions, json, progress_line, text};
+use whyslow_consultant::{Cause, Status};
+use whyslow_metrics::State;
+use whyslow_report::{TextOptions, html, json, markdown, progress_line, text};
 use whyslow_store::{Ending, Run};
 
 fn plain(run: &Run, width: usize) -> String {
@@ -48,19 +50,7 @@ fn runs_with_no_finding() {
     let reports = [
         varied(|_| {}),
         varied(|run| {
-            let function = Arc::new(Function { name: "parse".into(), module: "app".into(), runtime: false });
-            let stack = Some(Arc::new(Stack::new(vec![Arc::new(Frame { function, file: None, line: None })], false)));
-            let (lane, state) = (LaneId(0), State::User);
-            run.view.profile = vec![ProfileRow {
-                phase: 0,
-                lane,
-                state,
-                stack,
-                object: None,
-                time_s: 0.03,
-                critical_s: 0.03,
-                samples: 4,
-            }];
+            run.view.profile = vec![runs::sampled(&["parse"], State::User, 0.03)];
             (run.view.summary.elapsed_s, run.view.summary.too_short) = (0.035, true);
             run.view.summary.ruled_out.clear();
             run.info.ending = Some(Ending::Exited(2));
@@ -78,20 +68,7 @@ fn runs_with_no_finding() {
 #[test]
 fn a_pruned_finding_is_not_said_to_be_unconfirmed() {
     let mut run = runs::run(&["./app"], 12.0, &[("computing", 1.0)], Vec::new());
-    run.view.experiments = vec![whyslow_consultant::ExperimentView {
-        id: whyslow_consultant::ExperimentId(0),
-        parents: Vec::new(),
-        hypothesis: "cpu".into(),
-        metric: whyslow_metrics::Metric::UserTime,
-        focus: Default::default(),
-        status: whyslow_consultant::Status::Pruned,
-        instrumented: false,
-        threshold: 0.1,
-        value: Some(1.0),
-        interval: None,
-        created_at_s: 0.0,
-        confirmed_at_s: Some(0.4),
-    }];
+    run.view.experiments = vec![runs::experiment(0, None, "cpu", Status::Pruned)];
     assert!(text(&run, &TextOptions::default()).contains("Apart from what was pruned"));
 }
 
@@ -140,22 +117,10 @@ fn colour_changes_nothing_else() {
 #[test]
 fn control_characters_stay_text() {
     let name = "a\x1b[2J\r\x07\u{9b}\u{202e}\nb";
-    let some = || Some(name.to_owned());
-    let place = Place {
-        call: some(),
-        object: some(),
-        peer: some(),
-        process: some(),
-        thread: some(),
-        ..runs::at(name, Some((name, 1)), &[name])
-    };
-    let mut finding = runs::finding(name, name, 0.5, &[[0.0, 1.0]], place.clone());
-    finding.cause = Some(Cause { place, activity: name.into(), inferred: true, finding: None });
-    let mut run = runs::run(&[name], 1.0, &[(name, 1.0)], vec![finding.clone()]);
-    (run.view.summary.threads, run.view.summary.processes, run.view.limits) = (3, 2, vec![name.into()]);
+    let run = runs::all_named(name);
     let report = text(&run, &TextOptions { colour: false, width: 80, saved_in: Some(Path::new(name)) });
     assert!(report.contains(r"a\u{1b}[2J\r\u{7}\u{9b}\u{202e}\nb"));
-    for output in [report, json(&run), progress_line(&finding, false)] {
+    for output in [report, json(&run), markdown(&run), progress_line(&run.view.findings[0], false)] {
         assert!(!output.contains(['\x1b', '\r', '\x07', '\u{9b}', '\u{202e}']) && !output.contains("\nb"), "{output}");
     }
     assert_eq!(serde_json::from_str::<Value>(&json(&run)).unwrap()["command"][0], name);
@@ -177,6 +142,18 @@ fn absurd_numbers_and_links_still_give_a_report() {
             assert_eq!(report.matches("Computing in audit_entries").count(), 1, "{report}");
             assert!(!report.contains("NaN") && report.len() < 2000, "{report}");
             assert!(serde_json::from_str::<Value>(&json(&run)).is_ok());
+            assert!(!html(&run).contains("NaN") && !markdown(&run).contains("NaN"));
+        }
+    }
+}
+
+#[test]
+fn every_format_says_that_a_run_is_unfinished() {
+    let mut run = runs::ledger();
+    for (complete, ending) in [(true, None), (false, None), (false, Some(Ending::Signalled(9)))] {
+        (run.info.complete, run.info.ending) = (complete, ending);
+        for report in [plain(&run, 120), markdown(&run), html(&run)] {
+            assert_eq!(report.contains("cut short"), !complete);
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Runs such as the search produces.
 
+use std::sync::Arc;
+
 use whyslow_consultant::*;
-use whyslow_metrics::Histogram;
-use whyslow_store::{Ending, Run, RunInfo};
+use whyslow_metrics::{Frame, Function, Histogram, HostId, Lane, LaneId, Metric, Stack, State, Wait};
+use whyslow_store::{Ending, Run, RunInfo, SourceNote};
 
 pub(crate) fn strings(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
@@ -160,5 +162,72 @@ pub(crate) fn pipeline() -> Run {
     (run.view.summary.threads, run.view.summary.processes) = (9, 4);
     run.view.limits =
         strings(&["The set-uid program sudo could not be seen, so its time is counted as a wait for a child process."]);
+    run
+}
+
+pub(crate) fn sampled(names: &[&str], state: State, time_s: f64) -> ProfileRow {
+    let frame = |&name: &&str| {
+        let function = Arc::new(Function { name: name.into(), module: "app".into(), runtime: false });
+        Arc::new(Frame { function, file: None, line: None })
+    };
+    let stack = Some(Arc::new(Stack::new(names.iter().map(frame).collect(), false)));
+    ProfileRow { phase: 0, lane: LaneId(0), state, stack, object: None, time_s, critical_s: time_s, samples: 4 }
+}
+
+pub(crate) fn experiment(id: u64, parent: Option<u64>, hypothesis: &str, status: Status) -> ExperimentView {
+    ExperimentView {
+        id: ExperimentId(id),
+        parents: parent.map(ExperimentId).into_iter().collect(),
+        hypothesis: hypothesis.into(),
+        metric: Metric::UserTime,
+        focus: Default::default(),
+        status,
+        instrumented: false,
+        threshold: 0.1,
+        value: Some(1.0),
+        interval: None,
+        created_at_s: 0.0,
+        confirmed_at_s: (status != Status::False).then_some(0.4),
+    }
+}
+
+pub(crate) fn source(lines: &[(u32, &str)]) -> SourceNote {
+    SourceNote { excerpt: lines.iter().map(|&(number, text)| (number, text.into())).collect(), ..SourceNote::default() }
+}
+
+/// The one name wherever the job can put one.
+pub(crate) fn all_named(name: &str) -> Run {
+    let some = || Some(name.to_owned());
+    let place = Place {
+        stack: strings(&["main", name]),
+        call: some(),
+        object: some(),
+        peer: some(),
+        process: some(),
+        thread: some(),
+        ..at(name, Some((name, 1)), &[name])
+    };
+    let mut lead = finding(name, name, 0.5, &[[0.0, 1.0]], place.clone());
+    let harmless = Finding { harmless: true, ..lead.clone() };
+    let deadlock = Finding { cycle: vec![place.clone(); 2], ..lead.clone() };
+    (lead.advice, lead.cause) =
+        (name.into(), Some(Cause { place, activity: name.into(), inferred: true, finding: None }));
+    let mut run = run(&[name], 1.0, &[(name, 1.0)], vec![lead, deadlock, harmless]);
+    (run.info.host, run.info.sources) = (name.into(), [(name.into(), source(&[(1, name)]))].into());
+    let view = &mut run.view;
+    (view.summary.threads, view.summary.processes, view.limits) = (3, 2, vec![name.into()]);
+    view.summary.ruled_out = strings(&[name]);
+    let (host, process) = (HostId(0), name.into());
+    view.lanes = vec![Lane { host, process, pid: Some(1), thread: some(), tid: Some(1), latest: None, ended: false }];
+    view.experiments = vec![
+        experiment(1, None, name, Status::True),
+        experiment(2, Some(1), "wait/sleep", Status::False),
+        experiment(3, Some(1), "wait/disk", Status::False),
+    ];
+    view.profile = vec![
+        sampled(&["main", name], State::User, 0.25),
+        sampled(&["main", "parse", "scan", "parse"], State::User, 0.75),
+        sampled(&["main", "nap"], State::Blocked(Wait::Sleep), 0.5),
+    ];
     run
 }

@@ -63,7 +63,7 @@ fn lines(theme: &Theme, tab: Tab, own: &[KeyHelp]) -> Vec<Line<'static>> {
         (tab.name(), keys(&[own])),
         ("Every view", keys(&[MOVING, &[FILTER, REPORT], ESSENTIAL])),
         ("Steering a live search", keys(&[STEERING])),
-        ("The tree", marks.map(|mark| entry(mark.symbol(), mark.style(theme), mark.meaning())).collect()),
+        ("The tree", marks.map(|mark| entry(mark.symbol(), theme.mark(*mark), mark.meaning())).collect()),
     ];
     let sections = sections.into_iter().filter(|(_, entries)| !entries.is_empty());
     let headed = |(title, entries)| [vec![Line::default(), Line::styled(title, theme.heading)], entries].concat();

@@ -7,11 +7,10 @@ use ratatui::widgets::{Paragraph, Widget};
 use whyslow_consultant::{Decision, Event, ExperimentId, Steer, View};
 use whyslow_metrics::Measurement;
 use whyslow_report::names::{elide, safe};
+use whyslow_report::search::{Mark, label};
 use whyslow_report::words::{count, duration, fine_percent};
 
 use super::Shown;
-use super::label::label;
-use super::mark::Mark;
 use super::playback::Playback;
 use crate::plain::draw_rule;
 

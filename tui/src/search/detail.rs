@@ -7,14 +7,13 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 use whyslow_consultant::{Cause, ExperimentView, Finding, Place};
 use whyslow_metrics::Metric;
-use whyslow_report::names::{self, base_name, elide, safe};
+use whyslow_report::names::{elide, safe};
+use whyslow_report::search::{Key, Mark, Row, label};
+use whyslow_report::stack::{frames, sited};
 use whyslow_report::words::{self, duration, fine_percent, percent};
 
 use super::Shown;
 use super::fields::{self, Field};
-use super::label::label;
-use super::mark::Mark;
-use super::outline::{Key, Row};
 use super::place::locate;
 use super::playback::subject;
 use crate::chart::Chart;
@@ -27,8 +26,6 @@ const VERDICT_COLUMNS: u16 = 45;
 const CHART_ROWS: u16 = 7;
 /// Two shares of one finding that differ by more than this need explaining.
 const NOTABLE_GAP: f64 = 0.1;
-/// Every stack begins with some of these, so they say nothing.
-const STARTUP: [&str; 6] = ["_start", "__libc_start_main", "__libc_start_call_main", "clone", "clone3", "start_thread"];
 
 pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, remark: Span) {
     let (theme, experiment) = (shown.scene.theme, &shown.experiments[row.node]);
@@ -81,7 +78,7 @@ fn measured(experiment: &ExperimentView) -> Option<String> {
 
 fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>) -> Vec<Line<'static>> {
     let (theme, mark) = (shown.scene.theme, Mark::of(experiment));
-    let mut standing = Line::from(Span::styled(format!("{} {}", mark.symbol(), mark.name()), mark.style(theme)));
+    let mut standing = Line::from(Span::styled(format!("{} {}", mark.symbol(), mark.name()), theme.mark(mark)));
     let link = if mark == Mark::WasTrue { ", then" } else { ":" };
     standing.extend(measured(experiment).map(|share| Span::raw(format!("{link} {share}"))));
     if experiment.threshold.is_finite() {
@@ -164,30 +161,10 @@ fn shares_note(experiment: &ExperimentView, finding: Option<&Finding>) -> Option
     Some(format!("{} {note}", percent(value)))
 }
 
-/// Innermost first, from the runtime call that the job's own code made.
 fn stack(place: &Place) -> Vec<String> {
-    let own = place.stack.iter().rposition(|name| Some(name) == place.function.as_ref());
-    // In a stripped program `_start` has no name.
-    let is_startup = |name: &String| STARTUP.contains(&name.as_str());
-    let start = place.stack.iter().take(STARTUP.len()).rposition(is_startup).map_or(0, |last| last + 1);
-    let frames = place.stack.iter().enumerate().take(own.map_or(usize::MAX, |own| own + 2)).skip(start).rev();
-    let named = frames.map(|(depth, name)| if Some(depth) == own { sited(name, place) } else { names::function(name) });
-    let named: Vec<String> = named.collect();
-    let once = |run: &[String]| if run.len() > 1 { format!("{} ×{}", run[0], run.len()) } else { run[0].clone() };
-    let mut frames: Vec<String> = named.chunk_by(String::eq).map(once).collect();
-    if frames.is_empty() {
-        frames.extend(place.function.as_ref().map(|name| sited(name, place)));
-    }
-    frames.extend(place.truncated.then(|| "(outer frames are missing)".to_owned()));
+    let mut frames = frames(place);
     frames.iter_mut().skip(1).for_each(|frame| frame.insert_str(0, "← "));
     frames
-}
-
-fn sited(function: &str, place: &Place) -> String {
-    match (place.file.as_deref().map(base_name), place.line) {
-        (Some(file), Some(line @ 1..)) => format!("{} ({}:{line})", names::function(function), safe(file)),
-        _ => names::function(function),
-    }
 }
 
 fn cause(cause: &Cause) -> String {

@@ -4,27 +4,22 @@ mod deck;
 mod detail;
 mod fields;
 mod keys;
-mod label;
-mod mark;
-mod outline;
 mod place;
 mod playback;
 mod rows;
 mod shown;
-mod tree;
 
 use std::time::Duration;
 
-pub(crate) use mark::Mark;
-use outline::{Folds, Key, Outline, Row};
 pub(crate) use playback::Playback;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Widget};
 use shown::Shown;
-use tree::Tree;
 use whyslow_consultant::{ExperimentId, ExperimentView, Steer, View};
+pub(crate) use whyslow_report::search::Mark;
+use whyslow_report::search::{Folds, Key, Outline, Row, Tree};
 
 use crate::cursor::Cursor;
 use crate::pane::{Gesture, KeyHelp, Pane, Reaction, Scene, SourceTarget};

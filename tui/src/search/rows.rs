@@ -6,18 +6,14 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use whyslow_consultant::{ExperimentView, Finding};
-use whyslow_report::names::elide;
+use whyslow_report::search::{Key, Mark, Row, row_label};
 use whyslow_report::words::percent;
 
 use super::Shown;
-use super::label::label;
-use super::mark::Mark;
-use super::outline::{Key, Row};
 use crate::theme::Theme;
 
 /// Deeper rows are indented no further.
 const MOST_GUIDES: usize = 10;
-const MOST_NAMED: usize = 12;
 const VALUE_COLUMNS: usize = 5;
 
 pub(super) fn draw_legend(area: Rect, buffer: &mut Buffer, shown: &Shown) {
@@ -26,7 +22,7 @@ pub(super) fn draw_legend(area: Rect, buffer: &mut Buffer, shown: &Shown) {
     let legend = |gap: &str| -> Line {
         let entry = |mark: &Mark| {
             let name = Span::styled(format!("{}{gap}", mark.name()), theme.faint);
-            [Span::styled(format!(" {}", mark.symbol()), mark.style(theme)), Span::raw(gap.to_owned()), name]
+            [Span::styled(format!(" {}", mark.symbol()), theme.mark(*mark)), Span::raw(gap.to_owned()), name]
         };
         marks.clone().flat_map(entry).collect()
     };
@@ -45,10 +41,10 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is
     let mark = Mark::of(experiment);
     let finding = shown.finding(row);
 
-    let mut figures = Line::from_iter(finding.map(|finding| Span::styled(tag(finding), Mark::Finding.style(theme))));
+    let mut figures = Line::from_iter(finding.map(|finding| Span::styled(tag(finding), theme.mark(Mark::Finding))));
     let is_measured = shown.is_measuring() && shown.members(row).any(|member| member.instrumented);
     let measuring = if is_measured { Mark::Measuring.symbol() } else { " " };
-    figures.push_span(Span::styled(format!(" {measuring} "), Mark::Measuring.style(theme)));
+    figures.push_span(Span::styled(format!(" {measuring} "), theme.mark(Mark::Measuring)));
     let cells = if area.width < 100 { 10 } else { 20 };
     let gauge = match row.key {
         Key::Rejected(_) => Vec::new(),
@@ -67,7 +63,7 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is
     let mut line = Line::from(vec![
         Span::raw(if is_selected { "›" } else { " " }),
         Span::styled(guides(row), theme.faint),
-        Span::styled(mark.symbol(), mark.style(theme)),
+        Span::styled(mark.symbol(), theme.mark(mark)),
         Span::raw(" "),
     ]);
     let fold = match row.is_open {
@@ -81,7 +77,8 @@ pub(super) fn draw(area: Rect, buffer: &mut Buffer, shown: &Shown, row: &Row, is
         _ => Style::new(),
     };
     let room = label_end.saturating_sub(line.width() + fold.chars().count());
-    line.extend([Span::styled(text(shown, row, room), style), Span::styled(fold, theme.accent)]);
+    let text = row_label(row, shown.tree, shown.experiments, &shown.scene.run.view.lanes, room);
+    line.extend([Span::styled(text, style), Span::styled(fold, theme.accent)]);
     line.render(area, buffer);
     if is_selected {
         // Reversed, a gauge would read as its opposite.
@@ -108,32 +105,6 @@ fn guides(row: &Row) -> String {
     (0..row.depth.min(MOST_GUIDES)).rev().map(guide).collect()
 }
 
-fn text(shown: &Shown, row: &Row, room: usize) -> String {
-    match row.key {
-        Key::Experiment(_) => elide(&shown.label(row.node), room),
-        Key::Alike(_) => {
-            let mut shared = shown.experiments[row.node].clone();
-            let parent = shown.parent(row.node);
-            shared.focus.machine = parent.map(|parent| parent.focus.machine.clone()).unwrap_or_default();
-            let adds =
-                parent.is_none_or(|parent| parent.hypothesis != shared.hypothesis || parent.focus != shared.focus);
-            let what = if adds { format!(", {}", label(&shared, parent, &[])) } else { String::new() };
-            elide(&format!("{} threads alike{what}", row.members.len()), room)
-        }
-        Key::Rejected(_) => {
-            let mut text = format!("{} ruled out", row.members.len());
-            for (index, member) in row.members.iter().take(MOST_NAMED).enumerate() {
-                let longer = format!("{text}{} {}", if index == 0 { ":" } else { "," }, shown.label(*member));
-                if Span::raw(&longer).width() + 1 > room {
-                    return text + "…";
-                }
-                text = longer;
-            }
-            if row.members.len() > MOST_NAMED { text + "…" } else { text }
-        }
-    }
-}
-
 fn mean<'a>(experiments: impl Iterator<Item = &'a ExperimentView>) -> Option<f64> {
     let values = experiments.filter_map(|experiment| experiment.value);
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
@@ -150,7 +121,7 @@ fn gauge(value: Option<f64>, threshold: f64, cells: usize, mark: Mark, theme: &T
     let filled = if value > threshold { cell(value).max(marked + 1) } else { cell(value) };
     let part = |from: usize, to: usize| {
         let split = filled.clamp(from, to);
-        [Span::styled("■".repeat(split - from), mark.style(theme)), Span::styled("·".repeat(to - split), theme.faint)]
+        [Span::styled("■".repeat(split - from), theme.mark(mark)), Span::styled("·".repeat(to - split), theme.faint)]
     };
     let figure = if value > 0.0 && value < 0.01 { "<1%".to_owned() } else { percent(value) };
     let mut spans = part(0, marked).to_vec();

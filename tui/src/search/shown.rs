@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 
 use whyslow_consultant::{ExperimentView, Finding};
+use whyslow_report::search::{Row, Tree, label};
 
-use super::label::label;
-use super::outline::Row;
 use super::playback::Playback;
-use super::tree::Tree;
 use crate::pane::Scene;
 
 pub(super) struct Shown<'a> {

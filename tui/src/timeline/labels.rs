@@ -1,29 +1,15 @@
 //! What lanes, hosts, objects and activities are called. Names hold text from the job, and are not yet safe to print.
 
-use whyslow_analysis::timeline::Activity;
 use whyslow_consultant::{Host, HostState, View};
-use whyslow_metrics::{HostId, Lane, LatestCall, Object};
+use whyslow_metrics::{HostId, LatestCall};
 use whyslow_report::names::{base_name, function};
+pub(crate) use whyslow_report::names::{lane_name, object_name};
+pub(super) use whyslow_report::words::activity;
 use whyslow_report::words::duration;
-
-pub(crate) fn lane_name(lane: &Lane) -> String {
-    match lane.tid {
-        Some(tid) => format!("{} {tid}", lane.thread.as_ref().unwrap_or(&lane.process)),
-        None => format!("{} (pool)", lane.process),
-    }
-}
 
 pub(crate) fn host_name(view: &View, id: HostId) -> String {
     let host = view.summary.hosts.iter().find(|host| host.id == id);
     host.map_or_else(|| format!("host {}", id.0), |host| host.name.clone())
-}
-
-/// With its peer, unless the name ends in that, as "pipe to sort" does.
-pub(crate) fn object_name(object: &Object) -> String {
-    match &object.peer {
-        Some(peer) if !object.name.ends_with(&format!(" {peer}")) => format!("{} ({peer})", object.name),
-        _ => object.name.clone(),
-    }
 }
 
 pub(super) fn host_state(host: &Host) -> String {
@@ -31,15 +17,6 @@ pub(super) fn host_state(host: &Host) -> String {
         HostState::Reporting => "reporting".to_owned(),
         HostState::Silent => format!("silent since {}", duration(host.heard_at_s)),
         HostState::Finished => format!("finished at {}", duration(host.heard_at_s)),
-    }
-}
-
-pub(super) fn activity(activity: Activity) -> &'static str {
-    match activity {
-        Activity::Computing => "computing",
-        Activity::Kernel => "kernel",
-        Activity::Waiting => "waiting",
-        Activity::Queued => "waiting for a processor",
     }
 }
 

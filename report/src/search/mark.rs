@@ -1,12 +1,9 @@
 //! The symbols of the tree.
 
-use ratatui::style::Style;
 use whyslow_consultant::{ExperimentView, Status};
 
-use crate::theme::Theme;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Mark {
+pub enum Mark {
     True,
     WasTrue,
     False,
@@ -20,7 +17,7 @@ pub(crate) enum Mark {
 }
 
 impl Mark {
-    pub(crate) const ALL: [Self; 9] = [
+    pub const ALL: [Self; 9] = [
         Self::True,
         Self::WasTrue,
         Self::False,
@@ -32,7 +29,7 @@ impl Mark {
         Self::Finding,
     ];
 
-    pub(super) fn of(experiment: &ExperimentView) -> Self {
+    pub fn of(experiment: &ExperimentView) -> Self {
         match experiment.status {
             Status::False if experiment.confirmed_at_s.is_some() => Self::WasTrue,
             // A new phase reopens everything, and the run may end before a sample is taken in it.
@@ -41,7 +38,7 @@ impl Mark {
         }
     }
 
-    pub(super) fn of_status(status: Status) -> Self {
+    pub fn of_status(status: Status) -> Self {
         match status {
             Status::True => Self::True,
             Status::False => Self::False,
@@ -52,15 +49,15 @@ impl Mark {
         }
     }
 
-    pub(crate) fn symbol(self) -> &'static str {
+    pub fn symbol(self) -> &'static str {
         self.wording().0
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         self.wording().1
     }
 
-    pub(crate) fn meaning(self) -> &'static str {
+    pub fn meaning(self) -> &'static str {
         self.wording().2
     }
 
@@ -75,17 +72,6 @@ impl Mark {
             Self::Pruned => ("×", "pruned", "pruned by you"),
             Self::Measuring => ("~", "measuring", "a measurement is on for its sake"),
             Self::Finding => ("★", "finding", "a finding, with the part of the run that a fix would save"),
-        }
-    }
-
-    pub(crate) fn style(self, theme: &Theme) -> Style {
-        match self {
-            Self::True | Self::Finding => theme.hot,
-            Self::WasTrue => theme.warning,
-            Self::False => theme.good,
-            Self::Undecided | Self::Measuring => theme.accent,
-            Self::Queued => theme.queued,
-            Self::Unmeasurable | Self::Pruned => theme.faint,
         }
     }
 }

@@ -10,30 +10,30 @@ use super::mark::Mark;
 
 /// Its nodes are in the order of the experiments that it was made from.
 #[derive(Default)]
-pub(super) struct Tree {
-    pub(super) nodes: Vec<Node>,
-    pub(super) roots: Vec<usize>,
+pub struct Tree {
+    pub nodes: Vec<Node>,
+    pub roots: Vec<usize>,
     /// Those in use, for the legend.
-    pub(super) marks: BTreeSet<Mark>,
+    pub marks: BTreeSet<Mark>,
     indices: FxHashMap<u64, usize>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Node {
-    pub(super) parent: Option<usize>,
+pub struct Node {
+    pub parent: Option<usize>,
     /// Those that lead to the best findings come first.
-    pub(super) children: Vec<usize>,
+    pub children: Vec<usize>,
     /// The index of its best finding.
-    pub(super) finding: Option<usize>,
+    pub finding: Option<usize>,
     /// The rank of the best finding here or beneath.
-    pub(super) leads_to: Option<usize>,
+    pub leads_to: Option<usize>,
     /// It and everything beneath it are false, and always were.
-    pub(super) is_rejected: bool,
+    pub is_rejected: bool,
 }
 
 impl Tree {
     /// The finding whose index is `lead` ranks above all others.
-    pub(super) fn new(experiments: &[ExperimentView], findings: &[Finding], lead: Option<usize>) -> Self {
+    pub fn new(experiments: &[ExperimentView], findings: &[Finding], lead: Option<usize>) -> Self {
         let indices = experiments.iter().enumerate().map(|(index, experiment)| (experiment.id.0, index)).collect();
         let node = |experiment| Node { is_rejected: Mark::of(experiment) == Mark::False, ..Node::default() };
         let mut tree = Self { nodes: experiments.iter().map(node).collect(), indices, ..Self::default() };
@@ -61,16 +61,16 @@ impl Tree {
         tree
     }
 
-    pub(super) fn find(&self, id: ExperimentId) -> Option<usize> {
+    pub fn find(&self, id: ExperimentId) -> Option<usize> {
         self.indices.get(&id.0).copied()
     }
 
     /// The node, its parent, and so on up.
-    pub(super) fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |index| self.nodes[*index].parent)
     }
 
-    pub(super) fn with_ancestors(&self, nodes: &HashSet<usize>) -> HashSet<usize> {
+    pub fn with_ancestors(&self, nodes: &HashSet<usize>) -> HashSet<usize> {
         let mut all = HashSet::new();
         for node in nodes {
             // Whatever is above a known node is known too.

@@ -2,17 +2,19 @@
 
 use std::sync::LazyLock;
 
+use unicode_width::UnicodeWidthStr;
 use whyslow_consultant::ExperimentView;
 use whyslow_hypotheses::Catalogue;
 use whyslow_metrics::{CodeFocus, Focus, Lane, MachineFocus};
-use whyslow_report::names::{self, base_name, elide, safe};
 
-use crate::timeline::labels::object_name;
+use super::{Key, Row, Tree};
+use crate::names::{self, base_name, elide, object_name, safe};
 
 const OBJECT_COLUMNS: usize = 56;
+const MOST_NAMED: usize = 12;
 
 /// What the experiment adds to its parent: "for locks", "in post_entry". With no parent, all of it.
-pub(super) fn label(experiment: &ExperimentView, parent: Option<&ExperimentView>, lanes: &[Lane]) -> String {
+pub fn label(experiment: &ExperimentView, parent: Option<&ExperimentView>, lanes: &[Lane]) -> String {
     let (focus, whole_job) = (&experiment.focus, Focus::default());
     let known = parent.map_or(&whole_job, |parent| &parent.focus);
     let parts = [
@@ -27,6 +29,35 @@ pub(super) fn label(experiment: &ExperimentView, parent: Option<&ExperimentView>
     ];
     let added: Vec<String> = parts.into_iter().flatten().collect();
     if added.is_empty() { activity(&experiment.hypothesis) } else { added.join(" ") }
+}
+
+/// What a row of the outline says, in at most `room` columns.
+pub fn row_label(row: &Row, tree: &Tree, experiments: &[ExperimentView], lanes: &[Lane], room: usize) -> String {
+    let parent_of = |node: usize| tree.nodes[node].parent.map(|parent| &experiments[parent]);
+    let label_of = |node: usize| label(&experiments[node], parent_of(node), lanes);
+    match row.key {
+        Key::Experiment(_) => elide(&label_of(row.node), room),
+        Key::Alike(_) => {
+            let mut shared = experiments[row.node].clone();
+            let parent = parent_of(row.node);
+            shared.focus.machine = parent.map(|parent| parent.focus.machine.clone()).unwrap_or_default();
+            let adds =
+                parent.is_none_or(|parent| parent.hypothesis != shared.hypothesis || parent.focus != shared.focus);
+            let what = if adds { format!(", {}", label(&shared, parent, &[])) } else { String::new() };
+            elide(&format!("{} threads alike{what}", row.members.len()), room)
+        }
+        Key::Rejected(_) => {
+            let mut text = format!("{} ruled out", row.members.len());
+            for (index, member) in row.members.iter().take(MOST_NAMED).enumerate() {
+                let longer = format!("{text}{} {}", if index == 0 { ":" } else { "," }, label_of(*member));
+                if longer.width() + 1 > room {
+                    return text + "…";
+                }
+                text = longer;
+            }
+            if row.members.len() > MOST_NAMED { text + "…" } else { text }
+        }
+    }
 }
 
 fn why(experiment: &ExperimentView, parent: Option<&ExperimentView>) -> Option<String> {

@@ -15,7 +15,7 @@ const ALIKE: f64 = 0.05;
 
 /// Names a row in a way that outlasts a refresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Key {
+pub enum Key {
     Experiment(ExperimentId),
     /// The rejected children of this parent.
     Rejected(Option<ExperimentId>),
@@ -25,17 +25,17 @@ pub(super) enum Key {
 
 /// What the user has folded and unfolded. Otherwise experiments are open, and groups of them are not.
 #[derive(Default)]
-pub(super) struct Folds {
+pub struct Folds {
     chosen: BTreeMap<Key, bool>,
     all_open: bool,
 }
 
 impl Folds {
-    pub(super) fn set(&mut self, key: Key, open: bool) {
+    pub fn set(&mut self, key: Key, open: bool) {
         self.chosen.insert(key, open);
     }
 
-    pub(super) fn toggle_all(&mut self) {
+    pub fn toggle_all(&mut self) {
         *self = Self { chosen: BTreeMap::new(), all_open: !self.all_open };
     }
 
@@ -44,31 +44,31 @@ impl Folds {
     }
 }
 
-pub(super) struct Row {
-    pub(super) key: Key,
+pub struct Row {
+    pub key: Key,
     /// The index of its experiment, or of a group's first.
-    pub(super) node: usize,
+    pub node: usize,
     /// Empty unless the row is a group.
-    pub(super) members: Vec<usize>,
+    pub members: Vec<usize>,
     /// Absent if there is nothing beneath it.
-    pub(super) is_open: Option<bool>,
-    pub(super) depth: usize,
+    pub is_open: Option<bool>,
+    pub depth: usize,
     /// Bit n is set if the ancestor n levels up has a later sibling. Bit 0 is for the row itself.
-    pub(super) continues: u64,
+    pub continues: u64,
 }
 
-pub(super) struct Outline<'a> {
-    pub(super) experiments: &'a [ExperimentView],
-    pub(super) tree: &'a Tree,
-    pub(super) folds: &'a Folds,
+pub struct Outline<'a> {
+    pub experiments: &'a [ExperimentView],
+    pub tree: &'a Tree,
+    pub folds: &'a Folds,
     /// No fold hides this node.
-    pub(super) revealed: Option<usize>,
+    pub revealed: Option<usize>,
     /// Under a filter, the nodes that match and their ancestors. Nothing is grouped then.
-    pub(super) admitted: Option<HashSet<usize>>,
+    pub admitted: Option<HashSet<usize>>,
 }
 
 impl Outline<'_> {
-    pub(super) fn rows(&self) -> Vec<Row> {
+    pub fn rows(&self) -> Vec<Row> {
         let on_path: FxHashSet<usize> = self.revealed.into_iter().flat_map(|node| self.tree.lineage(node)).collect();
         let (mut rows, mut pending) = (Vec::with_capacity(self.experiments.len()), Vec::new());
         stack(&mut pending, self.grouped(&self.tree.roots, None), None);

@@ -1,0 +1,80 @@
+//! The HTML report: one file that asks for no other. All of its content is markup; the script only adds controls.
+
+mod chart;
+mod flame;
+mod graph;
+mod timeline;
+
+use askama::Template;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
+use whyslow_store::Run;
+
+use crate::document::Document;
+use crate::names::{elide, quoted};
+use crate::page::Tone;
+use crate::search::Mark;
+use crate::words;
+use chart::Axis;
+use flame::Flame;
+use graph::Graph;
+use timeline::Timeline;
+
+const SCRIPT: &str = include_str!("../../templates/report.js");
+const COMMAND_COLUMNS: usize = 2000;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Report<'a> {
+    run: &'a Run,
+    document: Document<'a>,
+    axis: Axis,
+    graph: Graph,
+    timeline: Timeline,
+    flames: Vec<Flame>,
+}
+
+/// The report as a page, with a final newline.
+pub fn html(run: &Run) -> String {
+    let (view, document) = (&run.view, Document::new(run));
+    let (axis, graph) = (Axis::new(view), Graph::new(view, &document.chapters));
+    let (timeline, flames) = (Timeline::new(view, &axis), flame::flames(view));
+    Report { run, document, axis, graph, timeline, flames }.to_string() + "\n"
+}
+
+impl Report<'_> {
+    /// The page's policy lets only the script with this hash run.
+    fn script_hash(&self) -> String {
+        BASE64_STANDARD.encode(Sha256::digest(SCRIPT))
+    }
+
+    fn whole_command(&self) -> String {
+        elide(&self.run.info.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "), COMMAND_COLUMNS)
+    }
+
+    /// Where and when it ran, as far as that is known.
+    fn origin(&self) -> String {
+        let info = &self.run.info;
+        let started = i64::try_from(info.started_unix_s).ok().filter(|seconds| *seconds > 0);
+        let started = started.and_then(|seconds| chrono::DateTime::from_timestamp(seconds, 0));
+        let host = Some(elide(&info.host, 64)).filter(|host| !host.is_empty());
+        let parts = [Some("whyslow report".to_owned()), host, started.map(|time| time.to_string())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+}
+
+fn class(tone: &Tone) -> &'static str {
+    match tone {
+        Tone::Plain => "plain",
+        Tone::Strong => "strong",
+        Tone::Faint => "faint",
+        Tone::Code => "code",
+        Tone::Saving => "saving",
+        Tone::Warning => "warning",
+    }
+}
+
+/// A fraction as a CSS length. A file may hold any number.
+fn length(fraction: f64) -> String {
+    format!("{:.2}%", if fraction > 0.0 { fraction.min(1.0) * 100.0 } else { 0.0 })
+}

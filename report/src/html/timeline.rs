@@ -1,0 +1,51 @@
+//! What each thread did over time, under the number of processors at work.
+
+use whyslow_analysis::timeline::{Activity, Mix, Track, lanes, utilisation};
+use whyslow_consultant::View;
+
+use super::chart::{Axis, Plot, area};
+use crate::names::{elide, lane_name};
+
+const MOST_LANES: usize = 128;
+const NAME_COLUMNS: usize = 40;
+
+pub(super) struct Timeline {
+    pub(super) processors: Option<Plot>,
+    pub(super) most_processors: u32,
+    pub(super) rows: Vec<Row>,
+    pub(super) left_out: u64,
+}
+
+pub(super) struct Row {
+    pub(super) name: String,
+    /// Each is stacked on those before it, so it holds them too and is to be painted first.
+    pub(super) layers: Vec<(Activity, String)>,
+}
+
+impl Timeline {
+    pub(super) fn new(view: &View, axis: &Axis) -> Self {
+        let used = axis.values(&utilisation(view));
+        // Counters are coarse, and a little over a whole number should not double the scale.
+        let top = (used.iter().flatten().copied().fold(1.0, f64::max) - 0.05).ceil();
+        let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).take(MOST_LANES).collect();
+        in_order.sort_by_key(|(_, lane)| (lane.host, lane.pid.is_none(), lane.pid, lane.tid));
+        let rows = in_order.into_iter().map(|(id, lane)| Row {
+            name: elide(&lane_name(lane), NAME_COLUMNS),
+            layers: layers(&Track::new(view, id).mixes(axis.span, axis.steps).collect::<Vec<_>>()),
+        });
+        Self {
+            processors: Plot::new(&used, top),
+            most_processors: top as u32,
+            rows: rows.collect(),
+            left_out: view.lanes.len().saturating_sub(MOST_LANES) as u64,
+        }
+    }
+}
+
+fn layers(mixes: &[Option<Mix>]) -> Vec<(Activity, String)> {
+    let layer = |(height, activity): (usize, Activity)| {
+        let top = |mix: Mix| Activity::ALL[..=height].iter().map(|below| mix.share(*below)).sum();
+        (activity, area(mixes.iter().map(|mix| mix.map_or(0.0, top))))
+    };
+    Activity::ALL.into_iter().enumerate().rev().map(layer).collect()
+}
