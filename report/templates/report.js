@@ -22,7 +22,7 @@ function zoom(flame, box) {
   }
 }
 
-function find() {
+function markMatches() {
   const wanted = byId("find").value.toLowerCase();
   let share = 0;
   for (const button of all(".flame button")) {
@@ -43,11 +43,11 @@ function addFlameControls(controls) {
       each.setAttribute("aria-pressed", each === chosen);
       byId(each.dataset.shows).classList.toggle("away", each !== chosen);
     }
-    find();
+    markMatches();
   };
   switches.forEach((each) => (each.onclick = () => show(each)));
   show(switches[0]);
-  byId("find").oninput = find;
+  byId("find").oninput = markMatches;
   for (const flame of all(".flame")) {
     flame.onclick = ({ target }) => {
       if (!target.matches("button")) return;
