@@ -111,7 +111,7 @@ fn numeric_tags_sort_as_numbers() {
 #[test]
 fn hundreds_of_runs_are_read_once_each_and_a_bad_one_is_named() {
     let sandbox = sandbox();
-    sandbox.check("for n in {3..200}; do ln 2.run $n.run; done; echo text >bad");
+    sandbox.check("cp 2.run 3.run; for n in {4..200}; do ln 3.run $n.run; done; echo text >bad");
     // The second view gives no column to the answer.
     let sql = "SELECT count(DISTINCT runs.run) AS n FROM runs JOIN Findings USING (run)";
     assert_eq!(rows(&sandbox, sql, "*.run ./1.run"), json!([{"n": 200}]));

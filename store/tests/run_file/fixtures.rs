@@ -73,7 +73,12 @@ fn format_2_opens_whole() {
     let run = open(2);
     assert_eq!(totals(&run), expected);
     assert_eq!(run.info.tags["threads"], "2");
-    assert!(run.info.sources["/tmp/example/ledger.c"].excerpt.contains(&(14, "        audit();".into())));
+    assert!(
+        run.info.sources["/tmp/example/ledger.c"]
+            .excerpt
+            .iter()
+            .any(|(line, text)| *line == 8 && text.contains("total * 3"))
+    );
 }
 
 #[test]
