@@ -1,13 +1,14 @@
-//! Where a report goes: a file, which is written whole or not at all, or a stream.
+//! Where a report goes: a file or a folder, which is written whole or not at all, or a stream.
 
+use std::env;
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::Context;
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile};
 
 use crate::console;
 
@@ -38,11 +39,15 @@ impl Destination {
         matches!(self.kind, Kind::Stream(_))
     }
 
+    pub(crate) fn is_terminal(&self) -> bool {
+        matches!(&self.kind, Kind::Stream(stream) if stream.is_terminal())
+    }
+
     /// A reader that has gone, as after `| head`, is no error.
-    pub(crate) fn write(self, text: &str) -> anyhow::Result<()> {
+    pub(crate) fn write(self, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
         let written = match self.kind {
-            Kind::File(path) => replace(&path, text),
-            Kind::Stream(mut stream) => console::write_patiently(&mut stream, text.as_bytes()),
+            Kind::File(path) => replace(&path, content.as_ref()),
+            Kind::Stream(mut stream) => console::write_patiently(&mut stream, content.as_ref()),
         };
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -51,12 +56,45 @@ impl Destination {
     }
 }
 
+/// Makes a folder of these names and texts. Only an empty folder is ever replaced.
+pub(crate) fn write_folder(path: &Path, files: &[(String, String)]) -> anyhow::Result<()> {
+    make_folder(path, files).with_context(|| cannot_write(path))
+}
+
+fn make_folder(path: &Path, files: &[(String, String)]) -> io::Result<()> {
+    let refuse = |reason| Err(io::Error::other(format!("{reason}; name a new folder with -o")));
+    if is_standard_output(path) {
+        return refuse("a folder cannot go to standard output");
+    }
+    let existing = fs::metadata(path).ok();
+    let path = if existing.is_some() { fs::canonicalize(path) } else { path::absolute(path) }?;
+    if existing.as_ref().is_some_and(|existing| !existing.is_dir()) {
+        return refuse("it exists, and is not a folder");
+    } else if existing.is_some() && fs::read_dir(&path)?.next().is_some() {
+        return refuse("it already holds files");
+    } else if env::current_dir().is_ok_and(|current| current == path) {
+        // The user's shell would be left in the folder that was replaced.
+        return refuse("it is the current folder");
+    }
+    let permissions = existing.map_or(Permissions::from_mode(0o777), |existing| existing.permissions());
+    let mut draft = draft_beside(&path, permissions, |builder, folder| builder.tempdir_in(folder))?;
+    files.iter().try_for_each(|(name, text)| fs::write(draft.path().join(name), text))?;
+    // This fails if a file has appeared there meanwhile.
+    fs::rename(&draft, &path)?;
+    draft.disable_cleanup(true);
+    Ok(())
+}
+
+fn is_standard_output(path: &Path) -> bool {
+    path == "/dev/stdout" || path == "-"
+}
+
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
 fn open(path: &Path) -> io::Result<Kind> {
-    if path == "/dev/stdout" || path == "-" {
+    if is_standard_output(path) {
         return Ok(Kind::Stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
     }
     // These lead to a file that is already open, perhaps with the job's output in it.
@@ -73,9 +111,9 @@ fn open(path: &Path) -> io::Result<Kind> {
     Ok(Kind::File(path))
 }
 
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut draft = draft_for(path)?;
-    draft.as_file_mut().write_all(text.as_bytes())?;
+    draft.as_file_mut().write_all(content)?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
@@ -92,8 +130,16 @@ fn draft_for(path: &Path) -> io::Result<NamedTempFile> {
         Err(error) if error.kind() == ErrorKind::NotFound => Permissions::from_mode(0o666),
         Err(error) => return Err(error),
     };
+    draft_beside(path, permissions, |builder, folder| builder.tempfile_in(folder))
+}
+
+fn draft_beside<T>(
+    path: &Path,
+    permissions: Permissions,
+    make: impl FnOnce(&Builder, &Path) -> io::Result<T>,
+) -> io::Result<T> {
     let folder = path.parent().unwrap_or(path);
     // The error would name the draft, which the user has never heard of.
-    let draft = tempfile::Builder::new().prefix(".whyslow-").permissions(permissions).tempfile_in(folder);
+    let draft = make(Builder::new().prefix(".whyslow-").permissions(permissions), folder);
     draft.map_err(|error| io::Error::other(format!("no file can be made in {} ({})", folder.display(), error.kind())))
 }
