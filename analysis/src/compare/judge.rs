@@ -64,9 +64,10 @@ impl<'s, 'a> Judge<'s, 'a> {
         } else if (before.duration_s - after.duration_s).abs() <= margin {
             (Change::Unchanged, None)
         } else {
-            // With both sides' losses taken out, a change must be the plainer the more those losses differ.
-            let net = (before.duration_s - before.machine_s) - (after.duration_s - after.machine_s);
-            let slack = margin + (before.machine_s - after.machine_s).abs() / 2.0;
+            // With both sides' losses taken out, a change must be the plainer the more their loads differ.
+            let [before_s, after_s] = [before, after].map(|side| side.duration_s - side.machine_s);
+            let net = before_s - after_s;
+            let slack = (self.noise + (before.machine_share() - after.machine_share()).abs()) * before_s.max(after_s);
             match (net.abs() > slack, net > 0.0, before.duration_s > after.duration_s) {
                 (true, true, true) => (Change::Better, None),
                 (true, false, false) => (Change::Worse, None),
@@ -129,7 +130,8 @@ impl<'s, 'a> Judge<'s, 'a> {
             } else if gap <= margin + unseen[low] {
                 Some(Doubt::NoStacks)
             } else {
-                (gap <= margin + unseen[low] + self.load(subject, low, seen, threads)).then_some(Doubt::BusyMachine)
+                let calm = (seen[high] - self.load(subject, low, seen, threads)).max(0.0);
+                (calm - seen[low] - unseen[low] <= margin * calm / seen[high]).then_some(Doubt::BusyMachine)
             }
         });
         let change = match (self.whole_jobs, low) {

@@ -179,6 +179,7 @@ fn prediction(comparison: &Comparison) -> String {
     let achieved = match comparison.elapsed.change {
         Change::Better => gain(achieved_s),
         Change::Worse => "a loss".to_owned(),
+        Change::CannotTell => "unknown, because of the load".to_owned(),
         _ => "none that stands out from noise".to_owned(),
     };
     let which = if predictions.len() == 1 { "the cost" } else { "the largest cost" };
