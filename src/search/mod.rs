@@ -180,7 +180,7 @@ impl Search {
         let mut run = self.sources.annotate(&info, self.consultant.view());
         let saved =
             self.recorder.finish(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();
-        let write_json = |to: Option<Destination>| to.map_or(Ok(()), |to| to.write(&whyslow_report::json(&run)));
+        let write_json = |to: Option<Destination>| to.map_or(Ok(()), |to| to.write(whyslow_report::json(&run)));
         let json = write_json(self.json.take_if(|destination| !destination.is_stream()));
         self.viewer.explore(&run);
         let json = json.and(write_json(self.json.take()));
