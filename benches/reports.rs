@@ -15,7 +15,7 @@ use whyslow_simulator::{Host, Job, Loop, Step};
 use whyslow_store::{Run, RunFile, RunInfo};
 
 const DAY_S: f64 = 24.0 * 3600.0;
-const PHASE_S: f64 = 90.0;
+const PHASE_S: f64 = 900.0;
 const THREADS: u32 = 256;
 const MOST_TIME: Duration = Duration::from_secs(1);
 const MOST_HTML_BYTES: u64 = 5_000_000;
@@ -65,17 +65,18 @@ fn main() -> Result<()> {
 
 fn simulate_a_day() -> Run {
     let kinds = [State::User, State::Blocked(Wait::Disk), State::Allocating, State::Blocked(Wait::Sleep)];
-    let phase = |phase: usize| {
-        (0..25).flat_map(move |index| {
-            let bottleneck = Step::spend(kinds[phase % kinds.len()], &format!("main;hot_{phase}"), PHASE_S / 50.0);
-            let callers: String = (0..12).map(|depth| format!("layer_{depth}_{};", index % (depth + 1))).collect();
-            [bottleneck, Step::compute(&format!("main;phase_{phase};{callers}f_{phase}_{index}"), PHASE_S / 50.0)]
-        })
+    let step = |thread: usize, phase: usize| {
+        if thread.is_multiple_of(2) {
+            return Step::spend(kinds[phase % kinds.len()], &format!("main;hot_{phase}"), PHASE_S);
+        }
+        let callers: String = (0..12).map(|depth| format!("layer_{depth}_{};", thread % (depth + 1))).collect();
+        Step::compute(&format!("main;phase_{phase};{callers}f_{phase}_{thread}"), PHASE_S)
     };
-    let threads = vec![vec![Loop::new(u64::MAX, (0..36).flat_map(phase))]; THREADS as usize];
+    let rounds = |thread| vec![Loop::new(u64::MAX, (0..36).map(|phase| step(thread, phase)))];
+    let threads = (0..THREADS as usize).map(rounds);
     let mut host = Host::new(&Job { noise: 0.0, processors: THREADS, ..Job::new(threads) });
     // Long batches and dear samples make the day quick to simulate.
-    (host.shortest_batch_s, host.sample_cost_s) = (15.0, 1e-2);
+    (host.shortest_batch_s, host.sample_cost_s) = (45.0, 1e-2);
     let settings = Settings { budget: 0.02, threshold: 0.1 };
     let mut consultant = Consultant::new(settings, Catalogue::built_in(), host.capabilities());
     loop {

@@ -64,7 +64,7 @@ fn answer(database: &Connection, sql: &str) -> Result<Answer, Error> {
     if !statement.readonly() {
         return Err(Error::NotASelect);
     }
-    let columns: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+    let columns: Vec<String> = statement.column_names().map(Into::into).collect();
     let (mut rows, mut bytes) = (Vec::new(), 0);
     let mut results = statement.query([])?;
     while let Some(result) = results.next()? {
