@@ -90,7 +90,11 @@ fn thread(view: &View, wanted: &str) -> anyhow::Result<Part> {
     let by_name: Vec<_> = threads.iter().copied().filter(|(.., name)| *name == wanted).collect();
     match (by_id, &by_name[..]) {
         (Some((lane, ..)), _) | (None, [(lane, ..)]) => Ok(Part::Thread(*lane)),
-        (None, []) => bail!("this run followed no thread {}; it has {}", safe(wanted), listed(&threads)),
+        (None, []) => bail!(
+            "this run has no thread {} (brief and idle ones are not kept apart); it has {}",
+            safe(wanted),
+            listed(&threads)
+        ),
         (None, _) => bail!("several threads are named {}; give one of the ids {}", safe(wanted), listed(&by_name)),
     }
 }

@@ -55,18 +55,19 @@ impl<'s, 'a> Judge<'s, 'a> {
     pub(super) fn elapsed(&self) -> Difference {
         let [before, after] = self.sides;
         let margin = (self.noise * before.duration_s.max(after.duration_s)).max(LEAST_S);
+        let [before_s, after_s] = [before, after].map(|side| side.duration_s - side.machine_s);
+        let net = before_s - after_s;
         let (change, doubt) = if !self.whole_jobs {
             (Change::CannotTell, Some(Doubt::Partial))
-        } else if before.duration_s - before.machine_s - after.duration_s > margin {
+        } else if before_s - after.duration_s > margin {
             (Change::Better, None)
-        } else if after.duration_s - after.machine_s - before.duration_s > margin {
+        } else if after_s - before.duration_s > margin {
             (Change::Worse, None)
         } else if (before.duration_s - after.duration_s).abs() <= margin {
-            (Change::Unchanged, None)
+            // Load can hide a change as well as feign one.
+            if net.abs() <= margin { (Change::Unchanged, None) } else { (Change::CannotTell, Some(Doubt::BusyMachine)) }
         } else {
             // With both sides' losses taken out, a change must be the plainer the more their loads differ.
-            let [before_s, after_s] = [before, after].map(|side| side.duration_s - side.machine_s);
-            let net = before_s - after_s;
             let slack = (self.noise + (before.machine_share() - after.machine_share()).abs()) * before_s.max(after_s);
             match (net.abs() > slack, net > 0.0, before.duration_s > after.duration_s) {
                 (true, true, true) => (Change::Better, None),
@@ -125,7 +126,9 @@ impl<'s, 'a> Judge<'s, 'a> {
             blind[low] = blind[low].or_else(|| self.renaming(subject, low, seen));
         }
         let doubt = blind[0].or(blind[1]).or_else(|| {
-            if gap <= margin {
+            if gap <= margin && self.load_hides_change(subject, seen, margin) {
+                Some(Doubt::BusyMachine)
+            } else if gap <= margin {
                 (margin > VAGUE_PART * seen[high] && gap > self.noise * seen[high]).then_some(Doubt::FewSamples)
             } else if gap <= margin + unseen[low] {
                 Some(Doubt::NoStacks)
@@ -178,6 +181,14 @@ impl<'s, 'a> Judge<'s, 'a> {
         }
     }
 
+    /// Whether shares that agree would differ, were they of the time that the machine left to each side.
+    fn load_hides_change(&self, subject: &Subject, seen: [f64; 2], margin: f64) -> bool {
+        let left = self.sides.each_ref().map(|side| 1.0 - side.machine_share());
+        self.basis == Basis::Share
+            && !matches!(subject.metric, Metric::ProcessorWait | Metric::ThrottledTime)
+            && (ratio(seen[0], left[0]) - ratio(seen[1], left[1])).abs() * left[0].min(left[1]) > margin
+    }
+
     /// Whether the time that side `low` lacks may only go by another name there.
     fn renaming(&self, subject: &Subject, low: usize, seen: [f64; 2]) -> Option<Doubt> {
         let name = match (subject.code, subject.process) {
@@ -198,7 +209,7 @@ impl<'s, 'a> Judge<'s, 'a> {
         let has_moved = match subject.code {
             // A caller that was renamed or inlined leaves its callees' time where it was.
             Code::Under(_) => -rivals.iter().map(gained).sum::<f64>() < REMNANT * gap,
-            _ => rivals.iter().any(|rival| (gained(rival) - gap).abs() < REMNANT * gap),
+            _ => rivals.iter().any(|rival| (gained(rival) - gap).abs() < REMNANT * gap.max(gained(rival))),
         };
         (self.whole_jobs && is_absent && has_moved).then_some(Doubt::Moved)
     }

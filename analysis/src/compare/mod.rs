@@ -163,11 +163,11 @@ fn findings<'a>(sides: &[Side<'a>; 2], judge: &Judge<'_, 'a>) -> Vec<FindingChan
 fn functions<'a>(sides: &[Side<'a>; 2], judge: &Judge<'_, 'a>) -> Vec<FunctionChange<'a>> {
     let mut changes = Vec::new();
     for metric in [Metric::UserTime, Metric::WaitTime] {
-        let mut growths = judge.growths(&Subject::of_functions(metric, Code::All));
+        let mut growths = judge.growths(&Subject::of_functions(metric, Code::All, sides));
         growths.sort_by(|a, b| b.growth.abs().total_cmp(&a.growth.abs()));
         for place in growths.iter().take(FUNCTIONS_JUDGED) {
             let code = Code::Function(place.name, subject::shared_module(place.module, sides));
-            let difference = judge.function(&Subject::of_functions(metric, code));
+            let difference = judge.function(&Subject::of_functions(metric, code, sides));
             let waiting = metric == Metric::WaitTime;
             let change = FunctionChange { name: place.name, module: place.module, waiting, difference };
             changes.extend(difference.change.is_change().then_some((place.growth.abs(), change)));

@@ -81,7 +81,7 @@ impl<'a> Side<'a> {
     }
 
     /// Whether it covers a job from its start to its end.
-    pub fn is_whole_job(&self) -> bool {
+    pub(super) fn is_whole_job(&self) -> bool {
         self.part == Part::Whole && self.run.info.complete && !self.run.info.attached
     }
 
@@ -94,7 +94,7 @@ impl<'a> Side<'a> {
         ratio(self.machine_s, self.duration_s)
     }
 
-    pub(super) fn is_too_short(&self) -> bool {
+    pub fn is_too_short(&self) -> bool {
         self.run.view.summary.too_short || self.rows.is_empty() || self.duration_s == 0.0
     }
 

@@ -3,7 +3,7 @@
 use whyslow_consultant::{Finding, View};
 use whyslow_metrics::{CodeFocus, Group, Metric, State, Wait};
 
-use super::side::{Row, Side, ratio, sound};
+use super::side::{Part, Row, Side, ratio, sound};
 use crate::cost::time_at_work_s;
 
 /// What compilers add to the names of their copies of a function.
@@ -59,7 +59,7 @@ impl<'a> Subject<'a> {
             metric => metric,
         };
         if metric.is_about_team() || Metric::ProcessorWait == metric || Metric::ThrottledTime == metric {
-            return Self { counts_idling: true, ..Self::of_functions(metric, Code::All) };
+            return Self { counts_idling: true, ..Self::of_functions(metric, Code::All, sides) };
         }
         let place = &finding.focus;
         let module = place.module.as_deref().and_then(|module| shared_module(base_name(module), sides));
@@ -80,8 +80,10 @@ impl<'a> Subject<'a> {
         Self { metric, code, objects, process, counts_idling: is_placed }
     }
 
-    pub(super) fn of_functions(metric: Metric, code: Code<'a>) -> Self {
-        Self { metric, code, objects: Objects::All, process: None, counts_idling: false }
+    pub(super) fn of_functions(metric: Metric, code: Code<'a>, sides: &[Side; 2]) -> Self {
+        // That one thread idles is just what sets it apart from another.
+        let counts_idling = matches!(sides[0].part, Part::Thread(_));
+        Self { metric, code, objects: Objects::All, process: None, counts_idling }
     }
 
     /// As in the search, a cost belongs to the most specific subject that holds it.

@@ -57,7 +57,7 @@ impl Told {
             functions: functions.collect(),
             margin: format!(
                 "Costs are thread time, compared {}. A change must exceed a margin: sampling error, and {} for \
-                 variation between runs ({} for waits, the allocator and the kernel).",
+                 variation between runs ({} for the allocator, the kernel, and waits other than sleep).",
                 if comparison.basis == Basis::Seconds { "in seconds" } else { "by share" },
                 percent(comparison.noise),
                 percent(2.0 * comparison.noise),
@@ -107,7 +107,7 @@ fn remark(each: &FindingChange, basis: Basis) -> String {
         Some(Doubt::NoStacks) => "Too much of the time has no stack.",
         Some(Doubt::Stripped) => "Names in stripped code change with each build; keep the symbols.",
         Some(Doubt::Moved) => "About as much time appears under another name, so it may be renamed or inlined.",
-        Some(Doubt::BusyMachine) => "Waiting for a processor could explain the difference.",
+        Some(Doubt::BusyMachine) => "Waiting for a processor could make or hide a difference.",
         Some(Doubt::FewSamples) => return format!("The margin of {margin} is too wide; longer runs would narrow it."),
         Some(Doubt::Partial) | None => "",
     };
@@ -141,13 +141,17 @@ fn tally(comparison: &Comparison) -> Option<String> {
 fn headline(comparison: &Comparison, [first, second]: &[String; 2]) -> String {
     let [before_s, after_s] = comparison.sides.each_ref().map(|side| side.duration_s);
     let (before, after) = (duration(before_s), duration(after_s));
-    let is_doubtful = comparison.findings.iter().any(|each| each.difference.change == Change::CannotTell);
+    let is_doubtful = comparison.sides.iter().any(Side::is_too_short)
+        || comparison.findings.iter().any(|each| each.difference.change == Change::CannotTell);
     let tally = tally(comparison).or_else(|| {
-        (!comparison.functions.is_empty()).then(|| count(comparison.functions.len() as u64, "function") + " changed")
+        let functions = count(comparison.functions.len() as u64, "function");
+        let verb = if comparison.is_within_run() { "with a different cost" } else { "changed" };
+        (!comparison.functions.is_empty()).then(|| format!("{functions} {verb}"))
     });
     let details = tally.as_ref().map(|tally| format!("; {tally}")).unwrap_or_default();
     if comparison.is_within_run() {
-        let verdict = tally.unwrap_or_else(|| if is_doubtful { "no sure difference" } else { "no difference" }.into());
+        let verdict =
+            tally.unwrap_or_else(|| if is_doubtful { "no cost surely differs" } else { "no cost differs" }.into());
         return format!("{second} ({after}) against {} ({before}): {verdict}.", first.to_lowercase());
     }
     let by = percent((after_s - before_s).abs() / before_s);
@@ -186,7 +190,7 @@ fn prediction(comparison: &Comparison) -> String {
     format!("Predicted gain: {} if {which} vanished. Achieved: {achieved}.", gain(predicted_s))
 }
 
-pub(super) fn caveats(comparison: &Comparison) -> Vec<String> {
+fn caveats(comparison: &Comparison) -> Vec<String> {
     let [before, after] = comparison.sides.each_ref().map(|side| &side.run.info);
     let mut caveats = Vec::new();
     if before.command != after.command {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use whyslow_analysis::compare::{Basis, Comparison, Part, Side, USUAL_NOISE};
+use whyslow_analysis::compare::{Basis, Comparison, Doubt, Part, Side, USUAL_NOISE};
 use whyslow_consultant::Status;
 use whyslow_metrics::{Frame, Function, LaneId, Object, ObjectKind, Stack, State, Wait};
 use whyslow_simulator::{Job, Loop, Step};
@@ -27,6 +27,11 @@ fn has_change(comparison: &Comparison) -> bool {
     comparison.elapsed.change.is_change()
         || !comparison.functions.is_empty()
         || comparison.findings.iter().any(|each| each.difference.change.is_change())
+}
+
+fn threads(run: &Run) -> [Side<'_>; 2] {
+    let lane = |name| run.view.lanes.iter().position(|lane| lane.thread.as_deref() == Some(name)).unwrap() as u16;
+    ["thread-0", "thread-1"].map(|name| Side::new(run, Part::Thread(LaneId(lane(name)))))
 }
 
 fn solver() -> Job {
@@ -127,6 +132,7 @@ fn ports_and_addresses_do_not_tell_costs_apart() {
 fn a_name_that_changed_is_not_a_fix() {
     let named = |name, seconds| computing(&[(name, seconds), ("parse", 3.0)]);
     assert_eq!(told(&named("solve", 5.0), &named("relax", 5.0))[..2], ["Moved cpu solve", "Moved cpu relax"]);
+    assert_eq!(told(&named("solve", 5.0), &named("relax", 6.4))[..2], ["Moved cpu solve", "Moved cpu relax"]);
     assert_eq!(told(&named("job+0x10", 5.0), &named("job+0x40", 2.0))[0], "Stripped cpu job+0x10");
     assert_eq!(told(&named("solve", 5.0), &named("job+0x40", 5.0))[0], "Stripped cpu solve");
 }
@@ -151,14 +157,30 @@ fn what_a_side_could_not_see_is_not_fixed() {
     assert_eq!(spoilt(|run| run.info.attached = true), "Less cpu solve");
 }
 
+fn under_load(job: &Job, lost_s: f64) -> Run {
+    let mut loaded = search(job, 2);
+    let mut queued = loaded.view.profile[0].clone();
+    (queued.state, queued.stack, queued.time_s, queued.critical_s) = (State::Runnable, None, lost_s, lost_s);
+    loaded.view.profile.push(queued);
+    loaded.view.summary.elapsed_s += lost_s;
+    loaded
+}
+
+#[test]
+fn load_that_hides_a_change_is_a_doubt() {
+    let quiet = search(&solver(), 1);
+    let mut loaded = under_load(&solver().scaled("solve", 0.0), 6.0);
+    assert_eq!(compare(&quiet, &loaded).elapsed.doubt, Some(Doubt::BusyMachine));
+
+    loaded = under_load(&computing(&[("solve", 0.5), ("parse", 3.0)]), 6.1);
+    loaded.info.complete = false;
+    let labels = labels(&compare(&quiet, &loaded));
+    assert!(labels.contains(&"BusyMachine cpu parse".to_owned()), "{labels:?}");
+}
+
 #[test]
 fn waiting_for_a_processor_is_no_change() {
-    let quiet = search(&solver(), 1);
-    let mut loaded = search(&solver(), 2);
-    let mut queued = loaded.view.profile[0].clone();
-    (queued.state, queued.stack, queued.time_s, queued.critical_s) = (State::Runnable, None, 7.0, 7.0);
-    loaded.view.profile.push(queued);
-    loaded.view.summary.elapsed_s += 7.0;
+    let (quiet, loaded) = (search(&solver(), 1), under_load(&solver(), 7.0));
     assert!(!has_change(&compare(&quiet, &loaded)) && !has_change(&compare(&loaded, &quiet)));
 }
 
@@ -172,10 +194,16 @@ fn phases_compare_by_share_and_threads_in_seconds() {
     assert_eq!(labels(&comparison), ["Less cpu load", "More cpu solve", "Unchanged cpu log"]);
 
     let run = search(&Job::new([vec![stage(600, "main;load")], vec![stage(590, "main;solve")]]), 1);
-    let lane = |name| run.view.lanes.iter().position(|lane| lane.thread.as_deref() == Some(name)).unwrap() as u16;
-    let threads = ["thread-0", "thread-1"].map(|name| Side::new(&run, Part::Thread(LaneId(lane(name)))));
     assert_eq!(
-        labels(&Comparison::new(threads, USUAL_NOISE)),
+        labels(&Comparison::new(threads(&run), USUAL_NOISE)),
         ["Less cpu load", "More cpu solve", "Unchanged cpu log"]
     );
+}
+
+#[test]
+fn a_thread_that_idles_differs_by_its_wait() {
+    let idler = vec![Loop::new(100, [Step::compute("main;poll", 0.006), Step::wait(Wait::Sleep, "main;doze", 0.05)])];
+    let run = search(&Job::new([vec![Loop::new(600, [Step::compute("main;solve", 0.01)])], idler]), 1);
+    let comparison = Comparison::new(threads(&run), USUAL_NOISE);
+    assert!(comparison.functions.iter().any(|it| it.name == "doze" && it.waiting), "{:?}", comparison.functions);
 }
