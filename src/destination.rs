@@ -141,5 +141,10 @@ fn draft_beside<T>(
     let folder = path.parent().unwrap_or(path);
     // The error would name the draft, which the user has never heard of.
     let draft = make(Builder::new().prefix(".whyslow-").permissions(permissions), folder);
-    draft.map_err(|error| io::Error::other(format!("no file can be made in {} ({})", folder.display(), error.kind())))
+    draft.map_err(|error| {
+        io::Error::other(match error.kind() {
+            ErrorKind::NotFound => format!("there is no folder {}", folder.display()),
+            kind => format!("no file can be made in {} ({kind})", folder.display()),
+        })
+    })
 }

@@ -3,7 +3,7 @@
 use whyslow_consultant::{Finding, Place};
 use whyslow_store::{Run, RunInfo};
 
-use crate::names::elide;
+use crate::names::{elide, quoted};
 use crate::page::{Line, Page, Tone};
 use crate::story::{Story, stories};
 use crate::text::{self, Medium};
@@ -14,10 +14,13 @@ const MOST_FRAMES: usize = 24;
 const MOST_EXCERPTS: usize = 4;
 const CONTEXT_LINES: u32 = 4;
 const SOURCE_COLUMNS: usize = 200;
+const COMMAND_COLUMNS: usize = 2000;
 
 /// Its text holds no control character, and is not yet escaped for any format.
 pub(crate) struct Document<'a> {
+    /// Short enough for a heading.
     pub(crate) command: String,
+    pub(crate) whole_command: String,
     pub(crate) opening: Vec<Line>,
     pub(crate) chapters: Vec<Chapter<'a>>,
     /// The findings that have no chapter.
@@ -49,8 +52,10 @@ impl<'a> Document<'a> {
     pub(crate) fn new(run: &'a Run) -> Self {
         let (harmless, worthwhile): (Vec<_>, Vec<_>) =
             stories(&run.view.findings).into_iter().partition(|story| story.lead.harmless);
+        let words: Vec<_> = run.info.command.iter().map(|word| quoted(word)).collect();
         Self {
             command: opening::command(&run.info.command),
+            whole_command: elide(&words.join(" "), COMMAND_COLUMNS),
             opening: paragraphs(|page| {
                 opening::write(page, run, Medium::Printed);
                 if worthwhile.is_empty() {

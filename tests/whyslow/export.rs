@@ -3,6 +3,7 @@
 mod output;
 mod readers;
 mod runs;
+mod travel;
 
 use std::path::PathBuf;
 

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use whyslow_store::Run;
 
 use crate::document::Document;
-use crate::names::{elide, quoted};
+use crate::names::elide;
 use crate::page::Tone;
 use crate::search::Mark;
 use crate::words;
@@ -21,7 +21,6 @@ use graph::Graph;
 use timeline::Timeline;
 
 const SCRIPT: &str = include_str!("../../templates/report.js");
-const COMMAND_COLUMNS: usize = 2000;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -46,10 +45,6 @@ impl Report<'_> {
     /// The page's policy lets only the script with this hash run.
     fn script_hash(&self) -> String {
         BASE64_STANDARD.encode(Sha256::digest(SCRIPT))
-    }
-
-    fn whole_command(&self) -> String {
-        elide(&self.run.info.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "), COMMAND_COLUMNS)
     }
 
     /// Where and when it ran, as far as that is known.

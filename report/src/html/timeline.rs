@@ -13,6 +13,7 @@ pub(super) struct Timeline {
     pub(super) processors: Option<Plot>,
     pub(super) most_processors: u32,
     pub(super) rows: Vec<Row>,
+    pub(super) has_pool: bool,
     pub(super) left_out: u64,
 }
 
@@ -29,6 +30,7 @@ impl Timeline {
         let top = (used.iter().flatten().copied().fold(1.0, f64::max) - 0.05).ceil();
         let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).take(MOST_LANES).collect();
         in_order.sort_by_key(|(_, lane)| (lane.host, lane.pid.is_none(), lane.pid, lane.tid));
+        let has_pool = in_order.iter().any(|(_, lane)| lane.tid.is_none());
         let rows = in_order.into_iter().map(|(id, lane)| Row {
             name: elide(&lane_name(lane), NAME_COLUMNS),
             layers: layers(&Track::new(view, id).mixes(axis.span, axis.steps).collect::<Vec<_>>()),
@@ -37,6 +39,7 @@ impl Timeline {
             processors: Plot::new(&used, top),
             most_processors: top as u32,
             rows: rows.collect(),
+            has_pool,
             left_out: view.lanes.len().saturating_sub(MOST_LANES) as u64,
         }
     }

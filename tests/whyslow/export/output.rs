@@ -57,6 +57,7 @@ fn tau_gets_a_folder_to_itself() {
     assert_refused(&sandbox, &format!("mkdir mine; echo precious >mine/notes; {export} -o mine"), "holds files");
     assert_eq!(sandbox.check("cat mine/*").stdout, "precious\n");
     assert_refused(&sandbox, &format!("mkdir here; cd here; {export} -o ."), "current folder");
+    assert_refused(&sandbox, &format!("{export} -o absent/out"), "there is no folder");
     assert_refused(&sandbox, &format!("{export} -o -"), "standard output");
 }
 
