@@ -145,7 +145,7 @@ pub(crate) const VIEWS: &[View] = &[
     view!(phases(run), for (phase, [start_s, end_s]) in run.view.phases.iter().flat_map(|phase| {
         phase.spans.iter().map(|span| (phase.id, span))
     }) => {
-        phase: INTEGER = phase,
+        phase: INTEGER = phase.saturating_add(1),
         start_s: REAL = start_s,
         end_s: REAL = end_s,
     }),

@@ -89,6 +89,7 @@ fn the_views_agree_with_the_report_and_with_each_other() {
     let means = "SELECT DISTINCT abs(sum(value * h.measured_s) / cells.measured_s - mean) < 1e-9 AS agree
         FROM cells JOIN histograms AS h USING (run, cell) WHERE mean IS NOT NULL GROUP BY run, cell";
     assert_eq!(rows(&sandbox, means, "*.run"), json!([{"agree": 1}]));
+    assert_eq!(rows(&sandbox, "SELECT min(phase) AS first FROM phases", "*.run"), json!([{"first": 1}]));
     let hottest = "SELECT function, max(self_computing_s) > 0 AS computes FROM functions";
     assert_eq!(rows(&sandbox, hottest, "1.run"), json!([{"function": "audit", "computes": 1}]));
 }
