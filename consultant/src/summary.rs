@@ -51,6 +51,10 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         !looks_small
             && experiment.is_some_and(|experiment| experiment.confirmed_at_s.is_none() && !experiment.was_rejected)
     };
+    // A parent that only groups others has no line of its own.
+    let awaits_parent = |id: HypothesisId| {
+        catalogue.parent(id).is_some_and(|parent| catalogue[parent].refine.is_empty() && never_decided(parent))
+    };
     let is_cleared = |id: HypothesisId| {
         let hypothesis = &catalogue[id];
         let is_kind_of_wait = catalogue.parent(id).is_some_and(|parent| catalogue[parent].metric == Metric::WaitTime);
@@ -92,7 +96,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
             _ if !is_found(id) && hides_much(search, ledger, hypothesis) => {
                 not_tested.push(NotTested { topic, reason: "too much of the time has no stack".to_owned() });
             }
-            (None, Some(Status::Undecided)) if !is_found(id) && never_decided(id) => {
+            (None, status @ (None | Some(Status::Undecided)))
+                if !is_found(id) && status.map_or_else(|| awaits_parent(id), |_| never_decided(id)) =>
+            {
                 not_tested.push(NotTested { topic, reason: "too few samples to decide".to_owned() });
             }
             _ => {}

@@ -134,7 +134,8 @@ pub struct Finding {
     pub activity: String,
     pub confirmed_at_s: f64,
     pub when: Vec<Span>,
-    /// The share over time, from when the search first suspected it.
+    /// The experiment's share over time, which is of the critical chain or of all working threads, from when the
+    /// search first suspected it.
     pub history: Histogram,
     pub focus: Place,
     /// No one function holds the cost: it is spread over what `focus` calls or contains.

@@ -1,6 +1,5 @@
 //! `whyslow compare`
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,8 +11,8 @@ use whyslow_report::compare;
 use whyslow_report::names::safe;
 use whyslow_report::words::duration;
 
-use crate::destination::Destination;
-use crate::{console, options};
+use super::form::{Form, Format};
+use crate::options;
 
 const MOST_LISTED: usize = 40;
 
@@ -38,20 +37,8 @@ pub(crate) struct Arguments {
     /// How much identical runs may differ on a quiet machine [default: 10]
     #[arg(long, value_name = "PERCENT", value_parser = options::fraction)]
     noise: Option<f64>,
-    /// The kind of report
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write it to this file, replacing the file [default: standard output]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
-    Html,
+    #[command(flatten)]
+    form: Form,
 }
 
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
@@ -66,12 +53,8 @@ pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     };
     let sides = [Side::new(&before, first), Side::new(after.as_ref().unwrap_or(&before), second)];
     let comparison = Comparison::new(sides, arguments.noise.unwrap_or(whyslow_analysis::compare::USUAL_NOISE));
-    let (destination, layout) = match &arguments.output {
-        Some(path) => (Destination::prepare(path)?, console::plain_text_options()),
-        None => (Destination::standard_output()?, console::text_options(&io::stdout(), None)),
-    };
-    destination.write(match arguments.format {
-        Format::Text => compare::text(&comparison, &layout),
+    arguments.form.write(|format, layout| match format {
+        Format::Text => compare::text(&comparison, layout),
         Format::Json => compare::json(&comparison),
         Format::Markdown => compare::markdown(&comparison),
         Format::Html => compare::html(&comparison),

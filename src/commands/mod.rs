@@ -6,6 +6,7 @@ pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod export;
+mod form;
 pub(crate) mod manual;
 pub(crate) mod query;
 pub(crate) mod report;

@@ -105,7 +105,9 @@ impl<'s, 'a> Judge<'s, 'a> {
     }
 
     pub(super) fn function(&self, subject: &Subject) -> Difference {
-        self.weigh(subject, subject.measure(self.sides, &[]), [None; 2], 1.0)
+        let difference = self.weigh(subject, subject.measure(self.sides, &[]), [None; 2], 1.0);
+        // How many threads bear it is not known, so beside a finding's share its own would mislead.
+        if self.basis == Basis::Seconds { Difference { shares: [None; 2], ..difference } } else { difference }
     }
 
     fn weigh(&self, subject: &Subject, measures: [Measure; 2], blind: [Option<Doubt>; 2], threads: f64) -> Difference {

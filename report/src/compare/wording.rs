@@ -90,9 +90,10 @@ fn label(change: Change) -> (&'static str, Tone) {
 
 fn entry(title: String, difference: &Difference, remark: String) -> Entry {
     let (label, tone) = label(difference.change);
-    let costs = [0, 1].map(|side| match difference.seconds[side].zip(difference.shares[side]) {
-        Some((seconds, share)) => format!("{} ({})", duration(seconds), percent(share)),
-        None => "unknown".to_owned(),
+    let costs = [0, 1].map(|side| match (difference.seconds[side], difference.shares[side]) {
+        (Some(seconds), Some(share)) => format!("{} ({})", duration(seconds), percent(share)),
+        (Some(seconds), None) => duration(seconds),
+        (None, _) => "unknown".to_owned(),
     });
     Entry { label, tone, title, costs, remark }
 }
