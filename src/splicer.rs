@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use whyslow_consultant::Input;
-use whyslow_metrics::{Batch, Counts, Limit, ThreadReport};
+use whyslow_metrics::{Batch, Counts, Limit, ProbeProblem, ProbeReport, ThreadReport};
 use whyslow_report::words::duration;
 
 const MOST_ENDED_THREADS: usize = 4096;
@@ -17,11 +17,14 @@ pub(crate) struct Splicer {
     cut: Duration,
     /// Threads that ended in what was cut, of which the next batch must tell.
     ended: Vec<ThreadReport>,
+    /// Probes count exactly, so what they saw in what was cut is passed on too.
+    probes: Vec<ProbeReport>,
+    probe_problems: Vec<ProbeProblem>,
 }
 
 impl Splicer {
     pub(crate) fn new(origin: Range<Instant>) -> Self {
-        Self { origin, cut: Duration::ZERO, ended: Vec::new() }
+        Self { origin, cut: Duration::ZERO, ended: Vec::new(), probes: Vec::new(), probe_problems: Vec::new() }
     }
 
     /// What the consultant is to have of this batch.
@@ -32,11 +35,15 @@ impl Splicer {
         let times = batch.moments.iter_mut().map(|moment| &mut moment.at).chain([&mut batch.start, &mut batch.end]);
         times.for_each(|time| *time = time.saturating_sub(self.cut));
         batch.threads.append(&mut self.ended);
+        batch.probes.splice(..0, self.probes.drain(..));
+        batch.probe_problems.splice(..0, self.probe_problems.drain(..));
         vec![Input::Batch(batch)]
     }
 
     fn cut_out(&mut self, batch: Batch) -> Vec<Input> {
         self.cut += batch.length();
+        self.probes.extend(batch.probes.into_iter().filter(|report| report.hits > 0));
+        self.probe_problems.extend(batch.probe_problems);
         let ended = batch.threads.into_iter().filter(|report| report.ended).take(MOST_ENDED_THREADS - self.ended.len());
         let bare =
             |report| ThreadReport { slices: Vec::new(), misses: Vec::new(), counts: Counts::default(), ..report };

@@ -44,6 +44,9 @@ fn useful_rates(measurement: Measurement) -> (f64, f64, f64) {
         Measurement::WaitStacks => (5.0, 40.0, 250.0),
         Measurement::FaultStacks | Measurement::CacheMisses => (5.0, 50.0, 250.0),
         Measurement::Contention => (1.0, 1.0, 1.0),
+        Measurement::SystemCalls => (20.0, 100.0, 500.0),
+        Measurement::AllocationSizes => (10.0, 20.0, 100.0),
+        Measurement::CallCounts => (1.0, 3.0, 10.0),
     }
 }
 
@@ -68,7 +71,7 @@ impl Budget {
         Self {
             limit,
             prices: capabilities.prices.clone(),
-            request: Request { host: capabilities.host, interval, rates: BTreeMap::new() },
+            request: Request { host: capabilities.host, interval, ..Request::default() },
             processors: 1.0,
             batch_cost_s: 0.0,
             savings_s: 0.0,
@@ -199,7 +202,7 @@ impl Budget {
             let predicted_cost = new.map_or(0.0, |rate| self.price(measurement).at(rate));
             log.record(self.elapsed_s, Event::Instrument { measurement, rate: new, predicted_cost }, reason);
         }
-        let request = Request { host: self.request.host, interval, rates };
+        let request = Request { host: self.request.host, interval, rates, ..Request::default() };
         std::mem::replace(&mut self.request, request) != self.request
     }
 

@@ -16,6 +16,7 @@ mod ledger;
 mod log;
 mod observer;
 mod phases;
+mod probes;
 mod profile;
 mod roster;
 mod search;

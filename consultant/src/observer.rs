@@ -161,8 +161,9 @@ fn looks(measurement: Measurement, rate: f64, batch: &Batch, profile: &Profile) 
     let rows = || profile.rows.iter().filter(|(site, _)| site.located_by() == Some(measurement));
     match measurement {
         Measurement::WaitStacks => batch.moments.len() as f64,
-        Measurement::Contention => profile.looks_by(None),
-        Measurement::CpuStacks | Measurement::FaultStacks | Measurement::CacheMisses => {
+        Measurement::Contention | Measurement::CallCounts => profile.looks_by(None),
+        Measurement::AllocationSizes => promised,
+        Measurement::CpuStacks | Measurement::FaultStacks | Measurement::CacheMisses | Measurement::SystemCalls => {
             let time_s: f64 = rows().map(|(_, amount)| amount.time_s).sum();
             let samples: f64 = rows().map(|(_, amount)| amount.samples).sum();
             let expected = rate * time_s;

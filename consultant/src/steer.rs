@@ -1,10 +1,11 @@
 //! What a user can tell a live search to do.
 
 use serde::{Deserialize, Serialize};
+use whyslow_metrics::{Probe, ProbeId};
 
 use crate::view::ExperimentId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Steer {
     /// Tests this experiment afresh, and the costliest foci inside it, however small. It undoes a pruning.
@@ -18,4 +19,7 @@ pub enum Steer {
     /// Switches every measurement off but the counters, and holds every verdict as it is.
     Pause,
     Resume,
+    AddProbe(Probe),
+    /// What it has seen is kept.
+    RemoveProbe(ProbeId),
 }

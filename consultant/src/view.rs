@@ -1,8 +1,11 @@
 //! Everything that the search knows, as plain data for reports and the run file.
 
+mod probes;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use probes::{ProbeView, SiteHistory, SiteView};
 use serde::{Deserialize, Serialize};
 use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Measurement, Metric, Object, Stack, State};
 
@@ -31,6 +34,8 @@ pub struct View {
     /// threads, modules, functions and objects. Each focus is narrowed along one axis at most.
     pub usage: Grid,
     pub profile: Vec<ProfileRow>,
+    /// In the order that they were added.
+    pub probes: Vec<ProbeView>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,10 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{HostId, Measurement, Object, Price, ProcessId, Stack, State, Thread, ThreadId, Wait};
+use crate::{
+    CallCount, HostId, Measurement, Object, Price, ProbeProblem, ProbeReport, ProcessId, SizedCalls, Stack, State,
+    Thread, ThreadId, Wait,
+};
 
 /// One host's totals. Batches follow each other with no gap, and times count from the start of the search.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +33,13 @@ pub struct Batch {
     pub cost: Duration,
     /// The current price of every measurement that can be had, whether it is on or not.
     pub prices: BTreeMap<Measurement, Price>,
+    /// From [`Measurement::SystemCalls`] and [`Measurement::AllocationSizes`].
+    pub sized_calls: Vec<SizedCalls>,
+    /// The windows of [`Measurement::CallCounts`] that closed in this batch.
+    pub call_counts: Vec<CallCount>,
+    pub probes: Vec<ProbeReport>,
+    /// Only those that are new or have changed.
+    pub probe_problems: Vec<ProbeProblem>,
     pub lost_samples: u64,
     /// What newly turned out to be hidden.
     pub limits: Vec<Limit>,

@@ -4,21 +4,28 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod calls;
 mod code;
 mod focus;
 mod grid;
 mod group;
 mod histogram;
 mod metric;
+mod probe;
 mod request;
 mod resource;
 
 pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, Slice, ThreadReport, Waiting};
+pub use calls::{CallCount, CountingWindow, SizedCalls};
 pub use code::{Frame, Function, Stack};
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};
 pub use group::{Group, Pattern};
 pub use histogram::{Bucket, Histogram};
 pub use metric::{Metric, State, Wait};
+pub use probe::{
+    Firing, Format, Latency, LatencyBucket, LogEntry, Logged, Point, Probe, ProbeId, ProbeProblem, ProbeReport,
+    ProbeSite,
+};
 pub use request::{Capabilities, Measurement, Price, Request};
 pub use resource::{HostId, Lane, LaneId, LatestCall, Object, ObjectKind, ProcessId, Thread, ThreadId};

@@ -36,6 +36,8 @@ pub enum State {
     /// User time inside the memory allocator.
     Allocating,
     Kernel,
+    /// System time of reads and writes so small that making the call is the cost.
+    SmallIo,
     /// System time that page faults explain.
     Paging,
     /// System time of a call that blocks. It goes away with the wait, so it is charged to the wait.
@@ -76,7 +78,7 @@ impl State {
 
     pub fn is_on_processor(self) -> bool {
         use State::*;
-        matches!(self, User | Allocating | Kernel | Paging | Calling(_) | Spinning(_))
+        matches!(self, User | Allocating | Kernel | SmallIo | Paging | Calling(_) | Spinning(_))
     }
 
     /// The measurement that tells where in the code time in this state goes.
@@ -85,7 +87,8 @@ impl State {
             Self::User | Self::Allocating | Self::Spinning(_) => Some(Measurement::CpuStacks),
             Self::Blocked(_) | Self::Calling(_) => Some(Measurement::WaitStacks),
             Self::Paging => Some(Measurement::FaultStacks),
-            Self::Kernel | Self::Runnable | Self::Throttled | Self::Stopped | Self::Unknown => None,
+            Self::Kernel | Self::SmallIo => Some(Measurement::SystemCalls),
+            Self::Runnable | Self::Throttled | Self::Stopped | Self::Unknown => None,
         }
     }
 }
@@ -100,7 +103,10 @@ pub enum Metric {
     AllocatorTime,
     /// The part of user time that cache misses explain. It is estimated from counts, and is no state of its own.
     StallTime,
+    /// The user time of a function whose calls are very short. It is proved by counting them, and is no state of its own.
+    SmallCallTime,
     SystemTime,
+    SmallIoTime,
     PagingTime,
     WaitTime,
     LockWait,
@@ -120,7 +126,7 @@ pub enum Metric {
 
 impl Metric {
     /// Those that select states, the broadest first.
-    pub const OF_STATES: [Self; 17] = {
+    pub const OF_STATES: [Self; 18] = {
         use Metric::*;
         [
             TotalTime,
@@ -138,6 +144,7 @@ impl Metric {
             PipeWait,
             SleepTime,
             AllocatorTime,
+            SmallIoTime,
             PagingTime,
             ThrottledTime,
         ]
@@ -153,12 +160,7 @@ impl Metric {
 
     /// The measurement that its value at `focus` comes from, or none if the counters give it.
     pub fn source(self, focus: &Focus) -> Option<Measurement> {
-        if focus.code == CodeFocus::All && focus.object.is_none() {
-            self.requires()
-        } else {
-            // System time has a place only where running threads are sampled by stopping them.
-            self.explained_by().or(Some(Measurement::CpuStacks))
-        }
+        if focus.code == CodeFocus::All && focus.object.is_none() { self.requires() } else { self.explained_by() }
     }
 
     /// What an open experiment asks for. Once it holds, that includes what its refinements will need.
@@ -173,7 +175,8 @@ impl Metric {
         match self {
             Self::TotalTime | Self::UserTime | Self::AllocatorTime => Some(Measurement::CpuStacks),
             Self::StallTime => Some(Measurement::CacheMisses),
-            Self::SystemTime => None,
+            Self::SmallCallTime => Some(Measurement::CallCounts),
+            Self::SystemTime | Self::SmallIoTime => Some(Measurement::SystemCalls),
             Self::PagingTime => Some(Measurement::FaultStacks),
             Self::ProcessorWait | Self::ThrottledTime => Some(Measurement::Contention),
             Self::WaitTime
@@ -190,13 +193,26 @@ impl Metric {
         }
     }
 
+    /// Whether its verdict comes from one sure observation, and not from the share of samples.
+    pub fn is_proved(self) -> bool {
+        matches!(self, Self::DeadlockTime | Self::SmallCallTime)
+    }
+
     /// Whether it is a team's waiting, which its threads do together.
     pub fn is_about_team(self) -> bool {
         matches!(self, Self::BarrierWait | Self::SerialWait)
     }
 
     pub fn is_processor_time(self) -> bool {
-        matches!(self, Self::UserTime | Self::AllocatorTime | Self::StallTime | Self::SystemTime | Self::PagingTime)
+        matches!(
+            self,
+            Self::UserTime
+                | Self::AllocatorTime
+                | Self::StallTime
+                | Self::SystemTime
+                | Self::SmallIoTime
+                | Self::PagingTime
+        )
     }
 
     pub fn includes(self, state: State) -> bool {
@@ -205,8 +221,9 @@ impl Metric {
             Self::TotalTime => state.is_on_processor() || wait.is_some(),
             Self::UserTime => matches!(state, State::User | State::Allocating),
             Self::AllocatorTime => state == State::Allocating,
-            Self::StallTime | Self::DeadlockTime => false,
-            Self::SystemTime => matches!(state, State::Kernel | State::Paging),
+            Self::StallTime | Self::SmallCallTime | Self::DeadlockTime => false,
+            Self::SystemTime => matches!(state, State::Kernel | State::SmallIo | State::Paging),
+            Self::SmallIoTime => state == State::SmallIo,
             Self::PagingTime => state == State::Paging,
             Self::WaitTime => wait.is_some(),
             Self::LockWait => wait == Some(Wait::Lock),

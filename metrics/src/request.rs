@@ -1,11 +1,12 @@
 //! What the search may ask of a host, and what that costs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::HostId;
+use crate::{Function, HostId, Probe, ProbeId};
 
 /// Something that can be switched on and off. Each thread's time counters are not listed: they are always read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,20 +22,39 @@ pub enum Measurement {
     CacheMisses,
     /// Who else uses the job's processors, and whether a quota holds it back. Read once a batch at any rate.
     Contention,
+    /// Where system calls are made, and the sizes of reads and writes. The rate is in calls examined a second.
+    SystemCalls,
+    /// The sizes that the allocator is asked for. The rate is in calls examined a second.
+    AllocationSizes,
+    /// Exact counts of the calls of [`Request::counted`], each in brief windows. It changes the job's code, so it needs
+    /// the user's leave. The rate is the milliseconds of processor time that it may cost in each second.
+    CallCounts,
 }
 
 impl Measurement {
-    pub const ALL: [Self; 5] =
-        [Self::CpuStacks, Self::WaitStacks, Self::FaultStacks, Self::CacheMisses, Self::Contention];
+    pub const ALL: [Self; 8] = [
+        Self::CpuStacks,
+        Self::WaitStacks,
+        Self::FaultStacks,
+        Self::CacheMisses,
+        Self::Contention,
+        Self::SystemCalls,
+        Self::AllocationSizes,
+        Self::CallCounts,
+    ];
 }
 
 /// All that is wanted of one host. It replaces the previous request: whatever it leaves out is switched off.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub host: HostId,
     /// How long each batch should be.
     pub interval: Duration,
     pub rates: BTreeMap<Measurement, f64>,
+    /// The functions that the search suspects.
+    pub counted: Vec<Arc<Function>>,
+    /// The user's probes, which are outside the budget.
+    pub probes: BTreeMap<ProbeId, Probe>,
 }
 
 /// The predicted cost of a measurement as the job now behaves, in processor-seconds for each elapsed second.

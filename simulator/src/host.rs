@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use whyslow_metrics::{
-    Awaited, Batch, Capabilities, Counts, Doing, HostId, Measurement, Misses, Moment, Price, ProcessId, Request,
-    Sighting, Slice, State, Thread, ThreadId, ThreadReport, Wait, Waiting,
+    Awaited, Batch, Capabilities, Counts, Doing, Measurement, Misses, Moment, Price, ProcessId, Request, Sighting,
+    Slice, State, Thread, ThreadId, ThreadReport, Wait, Waiting,
 };
 
 use crate::job::{Action, Job, Step};
@@ -75,7 +75,7 @@ impl Host {
             has_hardware_counters: false,
             watches: machine.tasks.iter().enumerate().map(watch).collect(),
             machine,
-            request: Request { host: HostId::default(), interval: Duration::from_millis(100), rates: BTreeMap::new() },
+            request: Request { interval: Duration::from_millis(100), ..Request::default() },
             random: fastrand::Rng::with_seed(!job.seed),
         }
     }

@@ -16,7 +16,11 @@ use crate::{Run, grid, profile, records};
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"WhyS");
 
 /// A released step is never edited: a change of format is a new step.
-const STEPS: &[M<'static>] = &[M::up(include_str!("../migrations/1.sql")), M::up(include_str!("../migrations/2.sql"))];
+const STEPS: &[M<'static>] = &[
+    M::up(include_str!("../migrations/1.sql")),
+    M::up(include_str!("../migrations/2.sql")),
+    M::up(include_str!("../migrations/3.sql")),
+];
 
 /// The format that this release writes, kept in SQLite's `user_version`.
 pub(crate) const FORMAT: u32 = STEPS.len() as u32;
@@ -32,7 +36,8 @@ struct LimitRow {
 
 /// Replaces what the tables hold.
 pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
-    let View { summary, limits, findings, experiments, decisions, phases, lanes, grid, usage, profile } = &run.view;
+    let View { summary, limits, findings, experiments, decisions, phases, lanes, grid, usage, profile, probes } =
+        &run.view;
     records::write(database, "run", [&run.info])?;
     records::write(database, "summary", [summary])?;
     records::write(database, "limits", limits.iter().map(|sentence| LimitRow { sentence: sentence.clone() }))?;
@@ -41,6 +46,7 @@ pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
     records::write(database, "decisions", decisions.iter().map(with_finite_cost))?;
     records::write(database, "phases", phases)?;
     records::write(database, "lanes", lanes)?;
+    records::write(database, "probes", probes)?;
     grid::write(database, "cells", grid)?;
     grid::write(database, "usage", usage)?;
     profile::write(database, profile)
@@ -62,6 +68,7 @@ pub(crate) fn read(database: &Connection) -> Result<Run, Fault> {
         grid: grid::read(database, "cells")?,
         usage: grid::read(database, "usage")?,
         profile: profile::read(database)?,
+        probes: records::read(database, "probes")?,
     };
     if !has_every_lane(&view) {
         return Err(Fault::Invalid("lane"));

@@ -247,7 +247,7 @@ impl App {
     }
 
     fn order(&mut self, steer: Steer) -> Order {
-        self.status.acknowledge(steer);
+        self.status.acknowledge(&steer);
         Order::Steer(steer)
     }
 

@@ -32,7 +32,7 @@ pub enum Progress {
 }
 
 /// What the user wants done.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     Steer(Steer),
     PauseJob,

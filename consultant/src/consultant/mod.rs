@@ -15,6 +15,7 @@ use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::phases::Phases;
+use crate::probes::Probes;
 use crate::search::Search;
 use crate::steer::Steer;
 use crate::table::Table;
@@ -60,6 +61,7 @@ pub struct Consultant {
     search: Search,
     budget: Budget,
     usage: Usage,
+    probes: Probes,
     hosts: Hosts,
     orders: Orders,
     /// Seeded, so that the same inputs always give the same search.
@@ -91,6 +93,7 @@ impl Consultant {
             phases: Phases::default(),
             budget: Budget::new(settings.budget, &capabilities),
             usage: Usage::default(),
+            probes: Probes::default(),
             hosts: Hosts::new(&capabilities),
             orders: Orders::default(),
             search: Search::new(catalogue, settings.threshold, capabilities.refusals, earlier),
@@ -128,7 +131,8 @@ impl Consultant {
 
     /// What the host should measure from now on, if that has changed.
     pub fn poll_command(&mut self) -> Option<Request> {
-        std::mem::take(&mut self.request_changed).then(|| self.budget.request.clone())
+        std::mem::take(&mut self.request_changed)
+            .then(|| Request { probes: self.probes.wanted(), ..self.budget.request.clone() })
     }
 
     /// Each finding that is worth fixing, once, soon after it is confirmed.
@@ -151,6 +155,7 @@ impl Consultant {
             grid: self.search.grid.clone(),
             usage: self.usage.grid(),
             profile: ledger.profile_rows(),
+            probes: self.probes.view(),
             phases: ledger.phases,
         }
     }
@@ -162,6 +167,7 @@ impl Consultant {
             return;
         }
         self.follow_orders(&batch);
+        self.probes.take(&mut batch);
         let now_s = span[1];
         self.search.now_s = now_s;
         self.hosts.hear(batch.host, now_s);
@@ -306,6 +312,7 @@ impl Consultant {
             self.search.groups.limit(),
  self.search.pruning_limit(&ledger.table),
  self.orders.limit(),
+ self.probes.limit(),
             (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
             self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name, and gains may be too high.".to_owned()),
             self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),

@@ -47,15 +47,25 @@ impl Consultant {
             Steer::Budget(share) if is_share(share) => format!("you set the budget to {:.1}%", 100.0 * share),
             Steer::Pause if !self.orders.is_paused() => "you paused the search".to_owned(),
             Steer::Resume if self.orders.is_paused() => "you resumed the search".to_owned(),
+            Steer::AddProbe(ref probe) => format!("you added the probe {}", probe.text),
+            Steer::RemoveProbe(_) => "you removed a probe".to_owned(),
             _ => return,
         };
-        self.search.log.record(self.search.now_s, Event::Steer { order }, reason);
+        self.search.log.record(self.search.now_s, Event::Steer { order: order.clone() }, reason);
         match order {
             Steer::Refine(id) => self.search.refine_at(id),
             Steer::Prune(id) => self.search.prune(id),
             Steer::StartPhase => self.orders.mark = Some("you started a phase"),
             Steer::Threshold(share) => self.search.set_threshold(share),
             Steer::Budget(share) => self.budget.limit = share,
+            Steer::AddProbe(probe) => {
+                self.probes.add(probe, self.search.now_s);
+                self.request_changed = true;
+            }
+            Steer::RemoveProbe(id) => {
+                self.probes.remove(id, self.search.now_s);
+                self.request_changed = true;
+            }
             Steer::Pause => self.orders.pause = Pause::Asked,
             Steer::Resume => {
                 if std::mem::take(&mut self.orders.pause) == Pause::InForce {

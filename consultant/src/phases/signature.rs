@@ -124,7 +124,7 @@ impl Signature {
 fn broadly(state: State) -> State {
     match state {
         State::User | State::Allocating | State::Spinning(_) => State::User,
-        State::Kernel | State::Paging | State::Calling(_) => State::Kernel,
+        State::Kernel | State::SmallIo | State::Paging | State::Calling(_) => State::Kernel,
         State::Runnable | State::Throttled => State::Runnable,
         State::Blocked(_) | State::Stopped => State::Stopped,
         State::Unknown => State::Unknown,

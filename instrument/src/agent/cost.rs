@@ -184,6 +184,8 @@ impl Costs {
             }
             Measurement::CpuStacks => perf(measurement, self.activity.user.midpoint(self.activity.running)),
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
+            Measurement::SystemCalls | Measurement::AllocationSizes => Price { standing: 0.0, per_hertz: SAMPLE },
+            Measurement::CallCounts => Price { standing: 0.0, per_hertz: 1e-3 },
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },
             Measurement::Contention => {
                 Price { standing: self.contention.mean() / interval.as_secs_f64(), per_hertz: 0.0 }

@@ -79,7 +79,12 @@ impl Rig {
 
     pub(crate) fn measure_at(&self, measurements: &[Measurement], rate: f64) {
         let rates = measurements.iter().map(|&measurement| (measurement, rate)).collect();
-        self.agent.request(Request { host: HostId(0), interval: Duration::from_millis(30), rates });
+        self.agent.request(Request {
+            host: HostId(0),
+            interval: Duration::from_millis(30),
+            rates,
+            ..Request::default()
+        });
         self.until("the request is in force", |batch| batch.rates.keys().eq(measurements).then_some(()));
     }
 

@@ -43,6 +43,7 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
             }),
             ended: rng.bool(),
         }),
+        probes: Vec::new(),
         usage: grid.clone(),
         grid,
         profile: many(rng, 10 * size, |rng| profile_row(rng, &frames)),

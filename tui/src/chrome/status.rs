@@ -27,10 +27,12 @@ impl StatusLine {
     }
 
     /// The search takes a moment to show what an order did.
-    pub(crate) fn acknowledge(&mut self, steer: Steer) {
-        self.say(match steer {
+    pub(crate) fn acknowledge(&mut self, steer: &Steer) {
+        self.say(match *steer {
             Steer::Refine(_) => "Testing it afresh, with the costliest places inside it.".to_owned(),
             Steer::Prune(_) => "Pruned, with everything inside it. Press r on it to undo that.".to_owned(),
+            Steer::AddProbe(_) => "Putting the probe in.".to_owned(),
+            Steer::RemoveProbe(_) => "Taking the probe out. What it saw is kept.".to_owned(),
             Steer::StartPhase => "A new phase starts now.".to_owned(),
             Steer::Threshold(threshold) => format!("The threshold is now {}.", fine_percent(threshold)),
             Steer::Budget(budget) => format!("The budget is now {}.", fine_percent(budget)),

@@ -261,7 +261,7 @@ fn tint(metric: Metric, scene: &Scene) -> Style {
     match metric {
         Metric::TotalTime => Style::new(),
         Metric::UserTime | Metric::AllocatorTime => scene.theme.computing,
-        Metric::SystemTime | Metric::PagingTime => scene.theme.kernel,
+        Metric::SystemTime | Metric::SmallIoTime | Metric::PagingTime => scene.theme.kernel,
         Metric::ProcessorWait | Metric::ThrottledTime => scene.theme.queued,
         _ => scene.theme.waiting,
     }

@@ -15,6 +15,8 @@ pub(super) fn metric(metric: Metric) -> (&'static str, &'static str) {
         Metric::AllocatorTime => ("alloc", "computing in the allocator"),
         Metric::StallTime => ("stall", "stalled on memory"),
         Metric::SystemTime => ("kernel", "in the kernel"),
+        Metric::SmallCallTime => ("calls", "computing in very short calls"),
+        Metric::SmallIoTime => ("io", "in small reads and writes"),
         Metric::PagingTime => ("paging", "paging in the kernel"),
         Metric::WaitTime => ("wait", "waiting"),
         Metric::LockWait => ("lock", "waiting for locks"),

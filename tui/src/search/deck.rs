@@ -71,7 +71,9 @@ fn headline(decision: &Decision, shown: &Shown) -> String {
             format!("measure {}, for {} of a processor", rated(measurement, rate), fine_percent(predicted_cost))
         }
         Event::Phase { phase } => format!("phase {} begins", u64::from(phase) + 1),
-        Event::Steer { order } => match order {
+        Event::Steer { ref order } => match *order {
+            Steer::AddProbe(ref probe) => format!("add the probe {}", whyslow_report::names::safe(&probe.text)),
+            Steer::RemoveProbe(_) => "remove a probe".to_owned(),
             Steer::Refine(id) => format!("refine {}", named(id)),
             Steer::Prune(id) => format!("prune {}", named(id)),
             Steer::StartPhase => "start a phase".to_owned(),
@@ -118,5 +120,8 @@ fn name(measurement: Measurement) -> &'static str {
         Measurement::FaultStacks => "page faults",
         Measurement::CacheMisses => "cache misses",
         Measurement::Contention => "the machine's load",
+        Measurement::SystemCalls => "system calls",
+        Measurement::AllocationSizes => "allocation sizes",
+        Measurement::CallCounts => "call counts",
     }
 }

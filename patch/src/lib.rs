@@ -1,0 +1,1 @@
+//! Internal to whyslow: planning and assembling probes.

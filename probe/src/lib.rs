@@ -1,0 +1,1 @@
+//! Counts, times and logs calls in a running process, without root.

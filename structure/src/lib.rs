@@ -1,0 +1,1 @@
+//! Internal to whyslow: functions, control flow and loops of a binary.

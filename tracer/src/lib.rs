@@ -1,0 +1,1 @@
+//! Internal to whyslow: the helper process that stops and changes threads.
