@@ -60,7 +60,7 @@ impl<'a> Plan<'a> {
         // The agent's clock starts with it, so everything slow comes first.
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
         let before_agent = Instant::now();
-        let agent = match Agent::start(target, stopper) {
+        let agent = match Agent::start(target, stopper, whyslow_instrument::Options::default()) {
             Ok(agent) => agent,
             Err(error) => {
                 recorder.discard();

@@ -47,6 +47,13 @@ pub struct Target {
     pub launched: bool,
 }
 
+/// What the user allows, or asks for, beyond what any search does.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The search may put counters into the job's code.
+    pub may_patch: bool,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
     #[error("there is no process {0}; `ps -e` lists those that there are")]
@@ -87,7 +94,7 @@ pub struct Agent {
 
 impl Agent {
     /// Starts the clock, and reads only counters until the first request. Without a `stopper` nothing is ever stopped.
-    pub fn start(target: Target, stopper: Option<Stopper>) -> Result<Self, AgentError> {
+    pub fn start(target: Target, stopper: Option<Stopper>, options: Options) -> Result<Self, AgentError> {
         check(target.pid)?;
         let mut notices = Notices::default();
         let survey = survey();
@@ -96,6 +103,9 @@ impl Agent {
         let mut refuse = |measurement, reason: &str| capabilities.refusals.insert(measurement, reason.into());
         if let Err(reason) = &survey.hardware_counters {
             refuse(Measurement::CacheMisses, reason);
+        }
+        if !options.may_patch {
+            refuse(Measurement::CallCounts, "needs --patch");
         }
         if let Err(obstacle) = &survey.perf {
             let consequence = if stopper.is_some() {

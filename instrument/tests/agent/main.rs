@@ -231,6 +231,6 @@ fn the_batches_end_when_the_job_has_gone() {
 #[test]
 fn a_missing_process_is_refused() {
     let _turn = rig::take_turn();
-    let error = Agent::start(Target { pid: 1 << 23, launched: false }, None).err();
+    let error = Agent::start(Target { pid: 1 << 23, launched: false }, None, Default::default()).err();
     assert!(matches!(error, Some(AgentError::NoSuchProcess(_))));
 }

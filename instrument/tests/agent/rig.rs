@@ -57,7 +57,7 @@ impl Rig {
         fs::hard_link(folder.path().join("job"), folder.path().join("renamed")).unwrap();
         let mut command = Command::new(folder.path().join("job"));
         let job = command.arg(mode).current_dir(&folder).stdin(Stdio::piped()).process_group(0).spawn().unwrap();
-        let agent = Agent::start(Target { pid: job.id(), launched: false }, None).unwrap();
+        let agent = Agent::start(Target { pid: job.id(), launched: false }, None, Default::default()).unwrap();
         let mut rig = Self { agent, folder, job, _turn: turn };
         rig.measure(measurements);
         rig.nudge();
