@@ -40,6 +40,8 @@ pub struct Batch {
     pub probes: Vec<ProbeReport>,
     /// Only those that are new or have changed.
     pub probe_problems: Vec<ProbeProblem>,
+    /// One for each event that the user named.
+    pub events: Vec<crate::EventReport>,
     pub lost_samples: u64,
     /// What newly turned out to be hidden.
     pub limits: Vec<Limit>,

@@ -6,6 +6,7 @@
 mod batch;
 mod calls;
 mod code;
+mod event;
 mod focus;
 mod grid;
 mod group;
@@ -18,6 +19,7 @@ mod resource;
 pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, Slice, ThreadReport, Waiting};
 pub use calls::{CallCount, CountingWindow, SizedCalls};
 pub use code::{Frame, Function, Stack};
+pub use event::EventReport;
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};
 pub use group::{Group, Pattern};
