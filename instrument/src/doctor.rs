@@ -9,7 +9,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{geteuid, pause};
 
 use crate::survey;
-use crate::sys::process;
+use whyslow_tracer::process;
 
 /// Enough for sample rings of full size on a large machine, on top of the kernel's allowance for each processor.
 const AMPLE_LOCKED_BYTES: u64 = 8 << 20;

@@ -10,7 +10,6 @@
 mod parent;
 mod relay;
 mod streams;
-pub(crate) mod title;
 mod witness;
 
 use std::ffi::{CString, OsString};
@@ -31,15 +30,15 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, dup2_stdin, dup2_stdout, getpid, getsid, setpgid, tcsetpgrp};
+use whyslow_tracer::Channel;
+use whyslow_tracer::process::{self, Change, InheritedDescriptors};
 
 use self::relay::Relay;
 pub use self::relay::{EndRequests, allow_background_writes};
 pub use self::streams::job_writes_to_terminal;
 use self::witness::Witness;
 use crate::Stopper;
-use crate::stopper::Channel;
 use crate::sys::crash;
-use crate::sys::process::{self, Change, InheritedDescriptors};
 use crate::sys::signals::{self, Disposition};
 
 /// The helper takes longer than this to end only if it is seeing an orphan through a system call.

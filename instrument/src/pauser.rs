@@ -15,11 +15,11 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, chdir, getpgrp, getpid, setpgid};
+use whyslow_tracer::{process, title};
 
 use self::anchor::Anchor;
 use self::tree::{Process, Tree};
-use crate::launch::{receive_number, send_number, title};
-use crate::sys::process;
+use crate::launch::{receive_number, send_number};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

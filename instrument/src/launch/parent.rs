@@ -14,11 +14,11 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{Pid, execvp};
+use whyslow_tracer::process::{self, Change};
+use whyslow_tracer::{Channel, LAUNCHED, service};
 
 use super::{send_number, streams};
-use crate::stopper::{Channel, service, step};
 use crate::sys::inheritance;
-use crate::sys::process::{self, Change};
 
 const NEVER_STARTED: i32 = 125;
 
@@ -39,7 +39,7 @@ pub(super) fn run(
         }
     };
     service::become_helper(&[news.as_raw_fd(), channel.as_raw_fd()]);
-    step::LAUNCHED.get_or_init(|| job);
+    LAUNCHED.get_or_init(|| job);
     service::serve_in_background(channel);
     let _ = send_number(&mut news, job.as_raw());
     if let Some(status) = reap_orphans_until_end_of(job) {

@@ -8,10 +8,10 @@ use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpgid, getpgrp};
+use whyslow_tracer::task;
 
 use super::Attendant;
 use super::witness::Witness;
-use crate::stopper::task;
 use crate::sys::signals;
 
 /// Job control acts on whyslow as on the job, so that the shell sees it. Faults are whyslow's own.

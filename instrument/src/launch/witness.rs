@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
+use whyslow_tracer::{process, title};
 
-use super::{receive_number, send_number, title};
-use crate::sys::{process, signals};
+use super::{receive_number, send_number};
+use crate::sys::signals;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 

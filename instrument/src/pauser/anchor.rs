@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, setpgid};
 
-use crate::sys::process;
+use whyslow_tracer::process;
 
 pub(super) struct Anchor {
     pid: Pid,

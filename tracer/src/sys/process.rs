@@ -12,7 +12,7 @@ use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{ForkResult, Pid};
 
 /// Runs `body` in a new process, which exits with the status that it returns. Call it before starting any thread.
-pub(crate) fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
+pub fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
     // SAFETY: callers have no other thread that could hold a lock, and the child never returns into its parent's code.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(child),
@@ -21,7 +21,7 @@ pub(crate) fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
 }
 
 /// Exits without running destructors or flushing buffers, which in a forked child are the parent's.
-pub(crate) fn exit_now(status: i32) -> ! {
+pub fn exit_now(status: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
 }
@@ -32,28 +32,28 @@ fn open_descriptors() -> Vec<RawFd> {
 }
 
 /// For a child of [`fork`], where the parent's value that owns the descriptor is never used or dropped.
-pub(crate) fn close_in_child(descriptor: RawFd) {
+pub fn close_in_child(descriptor: RawFd) {
     // SAFETY: as above, nothing in this process uses the descriptor again.
     unsafe { libc::close(descriptor) };
 }
 
 /// The same for every other descriptor.
-pub(crate) fn close_all_but(kept: &[RawFd]) {
+pub fn close_all_but(kept: &[RawFd]) {
     open_descriptors().into_iter().filter(|descriptor| !kept.contains(descriptor)).for_each(close_in_child);
 }
 
 /// The descriptors above the standard three that this process was started with.
-pub(crate) struct InheritedDescriptors(Vec<RawFd>);
+pub struct InheritedDescriptors(Vec<RawFd>);
 
 impl InheritedDescriptors {
     /// Call it early: it knows them by their lack of close-on-exec, which the standard library always sets.
-    pub(crate) fn find() -> Self {
+    pub fn find() -> Self {
         // SAFETY: F_GETFD only reads a flag.
         let survives_exec = |descriptor| unsafe { libc::fcntl(descriptor, libc::F_GETFD) } == 0;
         Self(open_descriptors().into_iter().filter(|&fd| fd > libc::STDERR_FILENO && survives_exec(fd)).collect())
     }
 
-    pub(crate) fn close(self) {
+    pub fn close(self) {
         for descriptor in self.0 {
             // SAFETY: it was inherited, so no value in this process owns it.
             unsafe { libc::close(descriptor) };
@@ -63,7 +63,7 @@ impl InheritedDescriptors {
 
 /// What happened to a child or a tracee. Unlike nix's `WaitStatus`, it can hold a real-time signal.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Change {
+pub enum Change {
     Ended(ExitStatus),
     /// A ptrace stop. `event` is a `PTRACE_EVENT_*`, or 0.
     Trapped {
@@ -73,7 +73,7 @@ pub(crate) enum Change {
 }
 
 /// The next change in any child or tracee of this thread, which is left to be seen again until it is reaped or resumed.
-pub(crate) fn peek(flags: WaitPidFlag) -> Result<Option<(Pid, Change)>, Errno> {
+pub fn peek(flags: WaitPidFlag) -> Result<Option<(Pid, Change)>, Errno> {
     let flags = flags | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     // SAFETY: all zeroes is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { mem::zeroed() };
@@ -94,7 +94,7 @@ pub(crate) fn peek(flags: WaitPidFlag) -> Result<Option<(Pid, Change)>, Errno> {
 }
 
 /// Collects a child that has ended, and says whether it had.
-pub(crate) fn reap(pid: Pid) -> bool {
+pub fn reap(pid: Pid) -> bool {
     // SAFETY: a null status pointer is allowed.
     unsafe { libc::waitpid(pid.as_raw(), std::ptr::null_mut(), libc::WNOHANG | libc::__WALL) != 0 }
 }

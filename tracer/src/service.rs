@@ -11,9 +11,9 @@ use std::thread;
 use nix::sys::signal::SigSet;
 use nix::unistd::{chdir, setsid};
 
-use super::{Channel, step};
-use crate::launch::title;
 use crate::sys::process;
+use crate::title;
+use crate::{Channel, step};
 
 const MOST_THREADS: usize = 32;
 const THREAD_STACK_BYTES: usize = 256 << 10;
@@ -22,7 +22,7 @@ const THREAD_STACK_BYTES: usize = 256 << 10;
 static STEPS: RwLock<()> = RwLock::new(());
 
 /// Cuts a forked child off from the terminal, from signals, and from the job's pipes and folder.
-pub(crate) fn become_helper(kept: &[RawFd]) {
+pub fn become_helper(kept: &[RawFd]) {
     let _ = SigSet::all().thread_block();
     let _ = setsid();
     title::set(c"whyslow-helper");
@@ -37,15 +37,15 @@ struct Pool {
 }
 
 /// Carries out orders until whyslow closes its end. The calling thread must have no children.
-pub(super) fn serve(channel: Channel) {
+pub(crate) fn serve(channel: Channel) {
     work(&Arc::new(Pool { channel, threads: AtomicUsize::new(1), idle: AtomicUsize::new(1) }));
 }
 
-pub(crate) fn serve_in_background(channel: Channel) {
+pub fn serve_in_background(channel: Channel) {
     in_background(move || serve(channel));
 }
 
-pub(crate) fn exit_when_idle() -> ! {
+pub fn exit_when_idle() -> ! {
     let _no_more_steps = STEPS.write();
     process::exit_now(0)
 }

@@ -11,21 +11,21 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use super::arch::Context;
-use super::remainder::Remainder;
-use super::wire::{Order, Outcome};
-use super::{Interrupted, StopError, task};
+use crate::arch::Context;
+use crate::remainder::Remainder;
 use crate::sys::process::{self, Change};
 use crate::sys::tracing;
+use crate::wire::{Order, Outcome};
+use crate::{Interrupted, StopError, task};
 
 /// A thread that takes longer than this to be seen stopped was waiting for something else, and lost nothing by it.
 const LONGEST_WAKE_UP: Duration = Duration::from_micros(100);
 
 /// The job, where the helper is its parent. A tracer's wait would take its exit status from the thread that relays it.
-pub(crate) static LAUNCHED: OnceLock<Pid> = OnceLock::new();
+pub static LAUNCHED: OnceLock<Pid> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(crate) enum Stop {
     /// The one that was asked for.
     Interrupt,
     /// The thread is about to receive this signal.
@@ -37,14 +37,14 @@ pub(super) enum Stop {
 }
 
 /// A thread that is traced by this one, and stopped.
-pub(super) struct Held {
-    pub(super) tid: Pid,
-    pub(super) stop: Stop,
+pub(crate) struct Held {
+    pub(crate) tid: Pid,
+    pub(crate) stop: Stop,
 }
 
 impl Held {
     /// Waits for this thread's one tracee to stop, under whatever id an exec has given it. `None` if it ended instead.
-    pub(super) fn wait() -> Option<Self> {
+    pub(crate) fn wait() -> Option<Self> {
         let (tid, change) = process::peek(WaitPidFlag::__WNOTHREAD).ok()??;
         let stop = match change {
             Change::Trapped { signal: libc::SIGTRAP, event: libc::PTRACE_EVENT_STOP } => Stop::Interrupt,
@@ -67,7 +67,7 @@ impl Held {
     }
 
     /// A signal that was on its way is delivered, and a process that was stopped stays so.
-    pub(super) fn release(self) {
+    pub(crate) fn release(self) {
         let mut held = Some(self);
         while let Some(Self { tid, stop }) = held {
             let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
@@ -78,7 +78,7 @@ impl Held {
 }
 
 /// Calls `answer` as soon as there is one, which may be long before the thread can be let go.
-pub(super) fn sample(order: Order, answer: impl FnOnce(Outcome)) {
+pub(crate) fn sample(order: Order, answer: impl FnOnce(Outcome)) {
     match seize(order.tid) {
         Ok(true) => {}
         Ok(false) => return answer(Ok(None)),
@@ -135,7 +135,7 @@ fn seize(tid: Pid) -> Result<bool, StopError> {
 }
 
 /// Stops short at the first page that cannot be read.
-pub(super) fn read_memory(tid: Pid, address: u64, length: usize) -> Vec<u8> {
+pub(crate) fn read_memory(tid: Pid, address: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     let remote = RemoteIoVec { base: address as usize, len: length };
     let copied = process_vm_readv(tid, &mut [IoSliceMut::new(&mut bytes)], &[remote]).unwrap_or(0);

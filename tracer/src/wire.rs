@@ -10,7 +10,7 @@ use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, sockop
 use nix::unistd::Pid;
 use whyslow_symbols::Registers;
 
-use super::{Interrupted, StopError};
+use crate::{Interrupted, StopError};
 
 /// A message must fit in the socket's buffer, which an ordinary user can raise to 416 KiB.
 const MOST_STACK_BYTES: usize = 256 << 10;
@@ -24,40 +24,40 @@ const REFUSED: u64 = 2;
 const ALREADY_TRACED: u64 = 3;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Order {
-    pub(super) number: u64,
-    pub(super) tid: Pid,
-    pub(super) stack_bytes: usize,
+pub(crate) struct Order {
+    pub(crate) number: u64,
+    pub(crate) tid: Pid,
+    pub(crate) stack_bytes: usize,
 }
 
-pub(super) type Outcome = Result<Option<Interrupted>, StopError>;
+pub(crate) type Outcome = Result<Option<Interrupted>, StopError>;
 
 /// One end of a socket that keeps messages whole. Sending never waits, so neither side can hold up the other.
 #[derive(Debug)]
-pub(crate) struct Channel(OwnedFd);
+pub struct Channel(OwnedFd);
 
 impl Channel {
     /// whyslow's end, and the helper's.
-    pub(crate) fn pair() -> io::Result<(Self, Self)> {
+    pub fn pair() -> io::Result<(Self, Self)> {
         let (ours, theirs) =
             socket::socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
         socket::setsockopt(&theirs, sockopt::SndBuf, &MOST_STACK_BYTES)?;
         Ok((Self(ours), Self(theirs)))
     }
 
-    pub(super) fn send_order(&self, order: Order) -> Result<(), Errno> {
+    pub(crate) fn send_order(&self, order: Order) -> Result<(), Errno> {
         self.send(&[order.number, order.tid.as_raw() as u64, order.stack_bytes.min(MOST_STACK_BYTES) as u64], &[])
     }
 
     /// Waits for an order. `None` means that whyslow has closed its end.
-    pub(super) fn receive_order(&self) -> Option<Order> {
+    pub(crate) fn receive_order(&self) -> Option<Order> {
         let mut buffer = [0; ORDER_WORDS * WORD];
         let length = socket::recv(self.as_raw_fd(), &mut buffer, MsgFlags::empty()).ok()?;
         let ([number, tid, stack_bytes], _) = split::<ORDER_WORDS>(&buffer[..length])?;
         Some(Order { number, tid: Pid::from_raw(tid as i32), stack_bytes: stack_bytes as usize })
     }
 
-    pub(super) fn send_outcome(&self, number: u64, outcome: &Outcome) -> Result<(), Errno> {
+    pub(crate) fn send_outcome(&self, number: u64, outcome: &Outcome) -> Result<(), Errno> {
         let bare = |kind, detail| self.send(&[number, kind, detail, 0, 0, 0, 0, 0], &[]);
         match outcome {
             Ok(Some(Interrupted {
@@ -78,7 +78,7 @@ impl Channel {
     }
 
     /// Gives the order's number too. Fails with EAGAIN at the deadline.
-    pub(super) fn receive_outcome(&self, buffer: &mut Vec<u8>, deadline: Instant) -> Result<(u64, Outcome), Errno> {
+    pub(crate) fn receive_outcome(&self, buffer: &mut Vec<u8>, deadline: Instant) -> Result<(u64, Outcome), Errno> {
         let left = deadline.saturating_duration_since(Instant::now());
         ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(left.into()), None)?;
         buffer.resize(OUTCOME_WORDS * WORD + MOST_STACK_BYTES, 0);
@@ -114,7 +114,7 @@ impl AsRawFd for Channel {
 }
 
 /// The first `N` words, and the bytes after them.
-pub(super) fn split<const N: usize>(bytes: &[u8]) -> Option<([u64; N], &[u8])> {
+pub(crate) fn split<const N: usize>(bytes: &[u8]) -> Option<([u64; N], &[u8])> {
     let (head, tail) = bytes.split_at_checked(N * WORD)?;
     let words = head.as_chunks::<WORD>().0.first_chunk::<N>()?;
     Some((words.map(u64::from_ne_bytes), tail))

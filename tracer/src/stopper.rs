@@ -1,15 +1,4 @@
 //! Samples a running thread by stopping it briefly, for machines that refuse perf events.
-//!
-//! A tracer that is stopped or killed in mid-step freezes or disturbs the job. So all ptrace work is done by a helper
-//! process that has no terminal, blocks every signal, and finishes its steps when whyslow ends.
-
-mod remainder;
-pub(crate) mod service;
-pub(crate) mod step;
-pub(crate) mod task;
-mod wire;
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
 
 use std::cell::Cell;
 use std::io;
@@ -21,11 +10,9 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use whyslow_symbols::Registers;
 
-pub(crate) use self::wire::Channel;
-use self::wire::Order;
-#[cfg(target_arch = "x86_64")]
-use self::x86_64 as arch;
+use crate::service;
 use crate::sys::process;
+use crate::wire::{self, Channel, Order};
 
 /// How long a thread may take to stop. One that is later is let go at once by the helper.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -75,7 +62,7 @@ impl Stopper {
         Ok(Self::new(helper, ours))
     }
 
-    pub(crate) fn new(helper: Pid, channel: Channel) -> Self {
+    pub fn new(helper: Pid, channel: Channel) -> Self {
         Self { helper, channel, orders: 0, buffer: Vec::new(), cpu_time: Cell::default() }
     }
 

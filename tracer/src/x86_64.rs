@@ -15,52 +15,52 @@ const RESUME_FLAG: u64 = 1 << 16;
 const SYS_CLOSE_32_BIT: i64 = 6;
 
 #[derive(Clone, Copy)]
-pub(super) struct Call {
-    pub(super) number: i64,
-    pub(super) arguments: [u64; 6],
+pub(crate) struct Call {
+    pub(crate) number: i64,
+    pub(crate) arguments: [u64; 6],
 }
 
 impl Call {
     /// A call shaped like `sendto`, with no buffer yet and no address.
-    pub(super) fn on_descriptor(number: i64, descriptor: u64, flags: u64) -> Self {
+    pub(crate) fn on_descriptor(number: i64, descriptor: u64, flags: u64) -> Self {
         Self { number, arguments: [descriptor, 0, 0, flags, 0, 0] }
     }
 }
 
 /// Writing registers fails only if the thread has been killed, so the methods that write them give no error.
-pub(super) struct Context(user_regs_struct);
+pub(crate) struct Context(user_regs_struct);
 
 impl Context {
-    pub(super) fn read(tid: Pid) -> Result<Self, Errno> {
+    pub(crate) fn read(tid: Pid) -> Result<Self, Errno> {
         ptrace::getregs(tid).map(Self)
     }
 
-    pub(super) fn registers(&self) -> Registers {
+    pub(crate) fn registers(&self) -> Registers {
         Registers { ip: self.0.rip, sp: self.0.rsp, bp: Some(self.0.rbp) }
     }
 
-    pub(super) fn is_retrying(&self) -> bool {
+    pub(crate) fn is_retrying(&self) -> bool {
         self.0.eflags & RESUME_FLAG != 0
     }
 
     /// The call that the thread is leaving.
-    pub(super) fn system_call(&self) -> Option<i64> {
+    pub(crate) fn system_call(&self) -> Option<i64> {
         i64::try_from(self.0.orig_rax).ok()
     }
 
     /// The same with its arguments, unless this is 32-bit code, whose calls have other numbers.
-    pub(super) fn native_call(&self) -> Option<Call> {
+    pub(crate) fn native_call(&self) -> Option<Call> {
         let user_regs_struct { rdi, rsi, rdx, r10, r8, r9, cs, .. } = self.0;
         let number = self.system_call().filter(|_| cs == CODE_SEGMENT_64_BIT)?;
         Some(Call { number, arguments: [rdi, rsi, rdx, r10, r8, r9] })
     }
 
-    pub(super) fn result(&self) -> i64 {
+    pub(crate) fn result(&self) -> i64 {
         self.0.rax.cast_signed()
     }
 
     /// Most calls restart by themselves after a stop, but `epoll_wait`, `sigtimedwait` and a few more give EINTR.
-    pub(super) fn restart_if_interrupted(&self, tid: Pid) {
+    pub(crate) fn restart_if_interrupted(&self, tid: Pid) {
         // An interrupted `close` has closed its descriptor, whose number may already be another file's.
         let close = if self.0.cs == CODE_SEGMENT_64_BIT { libc::SYS_close } else { SYS_CLOSE_32_BIT };
         if self.result() == -i64::from(libc::EINTR) && self.system_call().is_some_and(|call| call != close) {
@@ -69,14 +69,14 @@ impl Context {
     }
 
     /// Has the thread run its `syscall` instruction again, for this call.
-    pub(super) fn make_call(&self, tid: Pid, call: &Call) {
+    pub(crate) fn make_call(&self, tid: Pid, call: &Call) {
         let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
         let (rip, rax) = (self.0.rip.wrapping_sub(SYSCALL_INSTRUCTION_BYTES), call.number.cast_unsigned());
         let _ = ptrace::setregs(tid, user_regs_struct { rip, rax, rdi, rsi, rdx, r10, r8, r9, ..self.0 });
     }
 
     /// Puts the thread back as it was, but for the result of its call.
-    pub(super) fn return_with(&self, tid: Pid, result: u64) {
+    pub(crate) fn return_with(&self, tid: Pid, result: u64) {
         let _ = ptrace::setregs(tid, user_regs_struct { rax: result, ..self.0 });
     }
 }

@@ -17,13 +17,13 @@ fn read(tid: Pid, name: &str) -> Option<String> {
 }
 
 /// A field after the name, numbered as in proc_pid_stat(5).
-pub(crate) fn stat_field(stat: &str, number: usize) -> Option<&str> {
+pub fn stat_field(stat: &str, number: usize) -> Option<&str> {
     stat.rsplit_once(") ")?.1.split(' ').nth(number.checked_sub(3)?)
 }
 
 /// A blocked thread would have its call interrupted, and a set-uid program that is exec'd while traced runs without
 /// its privileges.
-pub(super) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
+pub(crate) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
     let stat = read(tid, "stat")?;
     let field = |number| stat_field(&stat, number);
     let (state, flags, exit_signal) = (field(3)?, field(9)?.parse::<u32>().ok()?, field(38)?);
@@ -54,22 +54,22 @@ fn lists(tid: Pid, mask: &str, signal: i32) -> bool {
 }
 
 /// The process that traces the thread.
-pub(super) fn tracer(tid: Pid) -> Option<u32> {
+pub(crate) fn tracer(tid: Pid) -> Option<u32> {
     let tracing_thread = status(tid, "TracerPid", 10).filter(|&tracer| tracer != 0)?;
     status(Pid::from_raw(tracing_thread as i32), "Tgid", 10).map(|pid| pid as u32)
 }
 
 /// The kernel drops such signals when they are sent, unless their target is being traced.
-pub(super) fn ignores(tid: Pid, signal: i32) -> bool {
+pub(crate) fn ignores(tid: Pid, signal: i32) -> bool {
     let ignored_by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal);
     lists(tid, "SigIgn", signal) || (ignored_by_default && !lists(tid, "SigCgt", signal))
 }
 
-pub(crate) fn has_pending(pid: Pid, signal: i32) -> bool {
+pub fn has_pending(pid: Pid, signal: i32) -> bool {
     lists(pid, "ShdPnd", signal)
 }
 
-pub(super) fn descriptor_blocks(tid: Pid, descriptor: u32) -> bool {
+pub(crate) fn descriptor_blocks(tid: Pid, descriptor: u32) -> bool {
     number(&format!("/proc/{tid}/fdinfo/{descriptor}"), "flags", 8)
         .is_some_and(|flags| flags & libc::O_NONBLOCK as u64 == 0)
 }

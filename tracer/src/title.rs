@@ -6,10 +6,10 @@ use std::os::unix::fs::FileExt;
 
 use nix::sys::prctl;
 
-use crate::stopper::task::stat_field;
+use crate::task::stat_field;
 
 /// Replaces a forked child's command line too, since that has the job's in it, and `pgrep -f` would match it.
-pub(crate) fn set(title: &CStr) {
+pub fn set(title: &CStr) {
     let _ = prctl::set_name(title);
     overwrite_arguments(title.to_bytes());
 }

@@ -11,10 +11,10 @@ use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::arch::{Call, Context};
-use super::step::{Held, Stop, read_memory};
-use super::{task, wire};
+use crate::arch::{Call, Context};
+use crate::step::{Held, Stop, read_memory};
 use crate::sys::tracing;
+use crate::{task, wire};
 
 /// The kernel's MAX_RW_COUNT: a longer transfer comes back short anyway.
 const LONGEST_TRANSFER: u64 = 0x7fff_f000;
@@ -29,7 +29,7 @@ struct Buffer {
     length: u64,
 }
 
-pub(super) struct Remainder {
+pub(crate) struct Remainder {
     /// The call that moves one buffer, whose address and length go at `buffer_argument` and after it.
     call: Call,
     buffer_argument: usize,
@@ -39,7 +39,7 @@ pub(super) struct Remainder {
 
 impl Remainder {
     /// What is left, if the thread is leaving a call that only a signal would have ended early.
-    pub(super) fn of(tid: Pid, context: &Context) -> Option<Self> {
+    pub(crate) fn of(tid: Pid, context: &Context) -> Option<Self> {
         let done = u64::try_from(context.result()).ok().filter(|&done| done > 0)?;
         let call = context.native_call()?;
         let [first, second, third, fourth, ..] = call.arguments;
@@ -80,7 +80,7 @@ impl Remainder {
 
     /// Returns when the thread has been let go. An error, or a signal that the job heeds, ends the transfer early,
     /// as it would have without us.
-    pub(super) fn finish(mut self, mut held: Held, original: &Context) {
+    pub(crate) fn finish(mut self, mut held: Held, original: &Context) {
         let tid = held.tid;
         let mut inside_call = false;
         while let Some(buffer) = self.buffers.front().filter(|_| is_undisturbed(&held)) {
