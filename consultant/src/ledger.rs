@@ -4,6 +4,7 @@ use whyslow_metrics::Focus;
 use whyslow_metrics::Metric;
 
 use crate::blame::{Causes, Chains, Cycle, Snapshot};
+use crate::calls::Calls;
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::profile::Profile;
@@ -18,6 +19,7 @@ pub(crate) struct Ledger<'a> {
     pub(crate) roster: &'a Roster,
     pub(crate) causes: &'a Causes,
     pub(crate) deadlock: Option<&'a Cycle>,
+    pub(crate) calls: &'a Calls,
     chains: &'a Chains,
 }
 
@@ -33,6 +35,7 @@ impl<'a> Ledger<'a> {
             roster: &observer.roster,
             causes: &observer.causes,
             deadlock: observer.deadlocks.proved(),
+            calls: &observer.calls,
             chains: &observer.chains,
         }
     }

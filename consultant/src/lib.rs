@@ -5,6 +5,7 @@
 
 mod blame;
 mod budget;
+mod calls;
 mod consultant;
 mod cues;
 mod efficiency;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use whyslow_metrics::{Batch, Doing, LaneId, Measurement, Moment, Sighting, State, ThreadReport, Wait};
 
 use crate::blame::{Causes, Chains, Deadlocks, Holders, Role, Standing, WaitGraph};
+use crate::calls::Calls;
 use crate::profile::{Amount, Profile, Site, ratio};
 use crate::roster::{Member, Roster, time_s};
 
@@ -18,6 +19,7 @@ pub(crate) struct Observer {
     pub(crate) chains: Chains,
     pub(crate) causes: Causes,
     pub(crate) deadlocks: Deadlocks,
+    pub(crate) calls: Calls,
     holders: Holders,
     /// Stands in for threads that are too brief to be seen at any moment.
     lane_standings: BTreeMap<LaneId, Standing>,

@@ -37,6 +37,11 @@ impl Site {
         if self.stalled { Some(Measurement::CacheMisses) } else { self.state.located_by() }
     }
 
+    /// System time that was looked at and could not be explained has a stack with none.
+    pub(crate) fn has_frames(&self) -> bool {
+        self.stack.as_ref().is_some_and(|stack| !stack.frames().is_empty())
+    }
+
     /// Whether a measurement has looked at this time. A wait can be of a known kind though its stack is unreadable.
     pub(crate) fn is_examined(&self) -> bool {
         self.stack.is_some() || self.state.wait().is_some_and(|wait| wait != Wait::Unknown)

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use whyslow_hypotheses::{Catalogue, Hypothesis, HypothesisId};
-use whyslow_metrics::{Focus, Metric, State, Wait};
+use whyslow_metrics::{Focus, Measurement, Metric, State, Wait};
 
 use crate::ledger::Ledger;
 use crate::profile::ratio;
@@ -104,13 +104,29 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
             _ => {}
         }
     }
+    not_tested.extend(uncounted(search, ledger, findings));
     (ruled_out, not_tested)
+}
+
+/// Short calls are worth a word only where some function's computing is a finding, and was not counted.
+fn uncounted(search: &Search, ledger: &Ledger, findings: &[Finding]) -> Option<NotTested> {
+    let id = search.hypothesis_on(Metric::SmallCallTime)?;
+    let computing = &search.catalogue[search.catalogue.parent(id)?].name;
+    let is_suspect = |finding: &&Finding| finding.hypothesis == *computing && !finding.spread && !finding.harmless;
+    let mut suspects =
+        findings.iter().filter(is_suspect).filter_map(|finding| Some((finding, finding.focus.function.as_ref()?)));
+    let (_, function) = suspects.find(|(finding, _)| !finding.evidence.contains_key("calls_per_s"))?;
+    let reason = match search.refusals.get(&Measurement::CallCounts) {
+        Some(refusal) => refusal.clone(),
+        None => format!("{function}: {}", ledger.calls.refusal(function).unwrap_or("too few calls were counted")),
+    };
+    Some(NotTested { topic: search.catalogue[id].topic.clone(), reason })
 }
 
 /// Sentences on the parts of the critical time that nothing could look into.
 pub(crate) fn blind_spots(search: &Search, ledger: &Ledger) -> Vec<String> {
     let unplaced = |wanted: fn(State) -> bool| {
-        let rows = ledger.table.times().filter(|row| wanted(row.site.state) && !row.site.is_examined());
+        let rows = ledger.table.times().filter(|row| wanted(row.site.state) && !row.site.has_frames());
         ratio(rows.map(|row| row.amount.critical_s).sum(), ledger.table.duration_s())
     };
     let truncated =
@@ -122,7 +138,7 @@ pub(crate) fn blind_spots(search: &Search, ledger: &Ledger) -> Vec<String> {
         ),
         (
             unplaced(|state| state == State::Kernel),
-            "was in the kernel, where an ordinary user's samples cannot tell which calls took it",
+            "was in the kernel, and could not be traced to the calls that took it",
         ),
         (unplaced(|state| state == State::Blocked(Wait::Unknown)), "was waiting of a kind that could not be told"),
         (
@@ -175,7 +191,7 @@ fn absences(search: &Search, ledger: &Ledger, id: HypothesisId) -> Vec<bool> {
 /// The time that might belong to a hypothesis's scope, if it has one, but has no stack to tell.
 fn unplaced<'a>(ledger: &Ledger<'a>, hypothesis: &Hypothesis) -> Vec<Row<'a>> {
     let rows = hypothesis.scope.iter().flat_map(|_| ledger.table.select(hypothesis.metric, &Focus::default()));
-    rows.filter(|row| row.site.stack.is_none()).collect()
+    rows.filter(|row| !row.site.has_frames()).collect()
 }
 
 fn hides_much(search: &Search, ledger: &Ledger, hypothesis: &Hypothesis) -> bool {

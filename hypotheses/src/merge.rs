@@ -132,6 +132,9 @@ fn group(entry: &GroupEntry) -> Result<Arc<Group>, Mistake> {
 
 fn untestable(metric: Metric, is_scoped: bool) -> Option<&'static str> {
     match metric {
+        Metric::SmallCallTime => {
+            Some("short calls have no share to test; to change their advice, use the built-in name")
+        }
         Metric::DeadlockTime => Some("a deadlock has no share to test; to change its advice, use its built-in name"),
         Metric::ProcessorWait | Metric::ThrottledTime if is_scoped => {
             Some("waiting for a processor has no place in the code; remove the patterns or the group")

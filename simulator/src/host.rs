@@ -11,6 +11,7 @@ use whyslow_metrics::{
 
 use crate::job::{Action, Job, Step};
 use crate::machine::{Machine, Task};
+use crate::probes;
 
 const PROCESS: ProcessId = ProcessId(1);
 const FIRST_TID: u32 = 100;
@@ -40,6 +41,7 @@ pub struct Host {
     /// Coarser batches than the search asks for make a long run quick to simulate.
     pub shortest_batch_s: f64,
     pub has_hardware_counters: bool,
+    pub may_patch: bool,
     machine: Machine,
     watches: Vec<Watch>,
     request: Request,
@@ -73,6 +75,7 @@ impl Host {
             loss: 0.0,
             shortest_batch_s: 0.0,
             has_hardware_counters: false,
+            may_patch: false,
             watches: machine.tasks.iter().enumerate().map(watch).collect(),
             machine,
             request: Request { interval: Duration::from_millis(100), ..Request::default() },
@@ -82,9 +85,13 @@ impl Host {
 
     pub fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities { prices: self.prices(1.0), ..Capabilities::default() };
-        if !self.has_hardware_counters {
-            capabilities.prices.remove(&Measurement::CacheMisses);
-            capabilities.refusals.insert(Measurement::CacheMisses, "no hardware counters".to_owned());
+        let refusals = [
+            (self.has_hardware_counters, Measurement::CacheMisses, "no hardware counters"),
+            (self.may_patch, Measurement::CallCounts, "needs --patch"),
+        ];
+        for (_, measurement, reason) in refusals.into_iter().filter(|(is_possible, ..)| !is_possible) {
+            capabilities.prices.remove(&measurement);
+            capabilities.refusals.insert(measurement, reason.to_owned());
         }
         capabilities
     }
@@ -101,6 +108,8 @@ impl Host {
         let start_s = self.machine.now_s;
         let moments = self.sample_until(start_s + self.request.interval.as_secs_f64().max(self.shortest_batch_s));
         let length_s = self.machine.now_s - start_s;
+        let call_counts = probes::call_counts(&self.request, &self.machine.tasks, length_s);
+        let sized_calls = probes::sized_calls(&self.request.rates, &self.machine.tasks, length_s);
         let threads: Vec<ThreadReport> = (0..self.watches.len()).filter_map(|index| self.report(index)).collect();
         let running = threads.iter().flat_map(|report| &report.slices).filter(|slice| slice.state.is_on_processor());
         let prices = self.prices(running.map(|slice| slice.time.as_secs_f64()).sum::<f64>() / length_s.max(1e-9));
@@ -116,6 +125,8 @@ impl Host {
             foreign_time: self.request.rates.get(&Measurement::Contention).map(|_| Duration::ZERO),
             cost: Duration::from_secs_f64(BATCH_COST_S + self.cost_error * cost * length_s),
             prices,
+            call_counts,
+            sized_calls,
             ..Batch::default()
         })
     }
@@ -124,7 +135,8 @@ impl Host {
         let price = |measurement: Measurement| {
             let samples = match measurement {
                 Measurement::WaitStacks => 1.0 + self.watches.len() as f64 / 4.0,
-                Measurement::Contention => 1.0,
+                Measurement::Contention | Measurement::SystemCalls | Measurement::AllocationSizes => 1.0,
+                Measurement::CallCounts => 1e-3 / self.sample_cost_s,
                 _ => processors_used,
             };
             Price {
@@ -224,6 +236,7 @@ impl Host {
 fn as_counted(state: State) -> State {
     match state {
         State::Allocating | State::Spinning(_) => State::User,
+        State::SmallIo => State::Kernel,
         State::Blocked(_) => State::Blocked(Wait::Unknown),
         state => state,
     }

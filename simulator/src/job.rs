@@ -19,7 +19,7 @@ pub(crate) enum Action {
     Join(usize),
 }
 
-/// One thing that a thread does. Each takes a call path, written as "main;solve;relax".
+/// One thing that a thread does. Each takes a call path, written as "main;solve;libc:memcpy".
 #[derive(Clone, Debug)]
 pub struct Step {
     pub(crate) action: Action,
@@ -28,6 +28,9 @@ pub struct Step {
     pub(crate) stack: Arc<Stack>,
     pub(crate) object: Option<Arc<Object>>,
     pub(crate) misses_per_s: f64,
+    /// The length of each call, unless the function is inlined.
+    pub(crate) call_s: Option<f64>,
+    pub(crate) call_bytes: Option<u64>,
 }
 
 impl Step {
@@ -82,13 +85,22 @@ impl Step {
         Self { misses_per_s, ..self }
     }
 
+    pub fn in_calls_of(self, seconds: f64) -> Self {
+        Self { call_s: Some(seconds), ..self }
+    }
+
+    pub fn sized(self, bytes: u64) -> Self {
+        Self { call_bytes: Some(bytes), ..self }
+    }
+
     fn new(action: Action, state: State, path: &str) -> Self {
         let frame = |name: &str| {
-            let function = Function { name: name.to_owned(), module: "/bin/simulated".to_owned(), runtime: false };
+            let (module, name) = name.split_once(':').unwrap_or(("/bin/simulated", name));
+            let function = Function { name: name.to_owned(), module: module.to_owned(), runtime: module == "libc" };
             Arc::new(Frame { function: Arc::new(function), file: None, line: None })
         };
         let stack = Arc::new(Stack::new(path.split(';').map(frame).collect(), false));
-        Self { action, state, stack, object: None, misses_per_s: 0.0 }
+        Self { action, state, stack, object: None, misses_per_s: 0.0, call_s: None, call_bytes: None }
     }
 }
 

@@ -6,6 +6,7 @@
 mod host;
 mod job;
 mod machine;
+mod probes;
 
 pub use host::Host;
 pub use job::{Job, Loop, Step};

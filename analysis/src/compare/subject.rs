@@ -54,7 +54,7 @@ impl<'a> Subject<'a> {
         let experiment = view.experiments.iter().find(|experiment| experiment.id == finding.experiment);
         let metric = match experiment.map_or(Metric::TotalTime, |experiment| experiment.metric) {
             // These are no states, so the time that holds them stands in.
-            Metric::StallTime => Metric::UserTime,
+            Metric::StallTime | Metric::SmallCallTime => Metric::UserTime,
             Metric::DeadlockTime => Metric::LockWait,
             metric => metric,
         };

@@ -3,10 +3,11 @@
 mod orders;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use orders::Orders;
 use whyslow_hypotheses::Catalogue;
-use whyslow_metrics::{Batch, Capabilities, Limit, Measurement, Request};
+use whyslow_metrics::{Batch, Capabilities, Function, Limit, Measurement, Request};
 
 use crate::budget::{Budget, Demand};
 use crate::cues::Cues;
@@ -61,6 +62,8 @@ pub struct Consultant {
     search: Search,
     budget: Budget,
     usage: Usage,
+    /// The functions that are being counted.
+    suspects: Vec<Arc<Function>>,
     probes: Probes,
     hosts: Hosts,
     orders: Orders,
@@ -93,6 +96,7 @@ impl Consultant {
             phases: Phases::default(),
             budget: Budget::new(settings.budget, &capabilities),
             usage: Usage::default(),
+            suspects: Vec::new(),
             probes: Probes::default(),
             hosts: Hosts::new(&capabilities),
             orders: Orders::default(),
@@ -131,8 +135,11 @@ impl Consultant {
 
     /// What the host should measure from now on, if that has changed.
     pub fn poll_command(&mut self) -> Option<Request> {
-        std::mem::take(&mut self.request_changed)
-            .then(|| Request { probes: self.probes.wanted(), ..self.budget.request.clone() })
+        std::mem::take(&mut self.request_changed).then(|| Request {
+            counted: self.suspects.clone(),
+            probes: self.probes.wanted(),
+            ..self.budget.request.clone()
+        })
     }
 
     /// Each finding that is worth fixing, once, soon after it is confirmed.
@@ -184,6 +191,7 @@ impl Consultant {
         timeline::note_latest_calls(&mut self.observer.roster.lanes, &profile);
         let table = Table::new(vec![&profile], &self.observer.roster.lanes);
         self.usage.record(span, &table);
+        self.observer.calls.read(&batch, &self.suspects, &table);
         if self.orders.is_paused() {
             return self.phases.record(span, profile, &mut self.random);
         }
@@ -191,7 +199,7 @@ impl Consultant {
         if outcome.surged {
             self.refine_often();
         }
-        if outcome.confirmed {
+        if self.search.judge_calls(&self.suspects, &self.observer.calls) || outcome.confirmed {
             self.announce_at_s = Some(self.announce_at_s.unwrap_or(f64::INFINITY).min(now_s + 0.15));
         }
         self.phases.record(span, profile, &mut self.random);
@@ -272,6 +280,11 @@ impl Consultant {
                 *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
         }
         self.cues.add_to(&mut demands, self.search.threshold);
+        self.search.add_probe_demands(&self.observer.calls, &mut demands);
+        let mut suspects = self.search.suspects(&self.observer.calls);
+        // Their order changes with every batch, and means nothing to the host.
+        suspects.sort();
+        self.request_changed |= std::mem::replace(&mut self.suspects, suspects) != self.suspects;
         demands.retain(|measurement, _| !self.search.refusals.contains_key(measurement));
         self.request_changed |= self.budget.plan(&demands, &mut self.search.log);
         self.search.note_grants(&self.budget.request.rates);

@@ -12,7 +12,7 @@ use crate::view::{Cause, Finding, Place};
 
 /// Adds the cycle's waits to `explanations`, in place of any that took them for contention.
 pub(super) fn explain<'a>(search: &Search, ledger: &Ledger<'a>, explanations: &mut Vec<Explanation<'a>>) {
-    let Some((cycle, hypothesis)) = ledger.deadlock.zip(search.deadlock_hypothesis()) else { return };
+    let Some((cycle, hypothesis)) = ledger.deadlock.zip(search.hypothesis_on(Metric::DeadlockTime)) else { return };
     let is_in_cycle = |row: &&Row| {
         row.site.counts_towards(Metric::WaitTime)
             && cycle.waiters.iter().any(|waiter| row.site.stack == waiter.stack && row.site.object == waiter.object)

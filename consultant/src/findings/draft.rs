@@ -98,7 +98,11 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
 /// Whether the samples show that no function stands out, and were not merely too few to confirm one.
 fn is_thin(spots: &[Spot], share: f64, threshold: f64) -> bool {
     let total: f64 = spots.iter().map(|spot| spot.weight).sum();
-    let unsampled: f64 = spots.iter().filter(|spot| spot.stack.is_none()).map(|spot| spot.weight).sum();
+    let unsampled: f64 = spots
+        .iter()
+        .filter(|spot| spot.stack.is_none_or(|stack| stack.frames().is_empty()))
+        .map(|spot| spot.weight)
+        .sum();
     let functions = spots.iter().map(|spot| (spot.stack.and_then(|stack| stack.own_function()), spot.weight));
     unsampled < total / 2.0 && dominant(functions, OUTSTANDING_PART.max(2.0 * threshold / share)).is_none()
 }

@@ -1,5 +1,6 @@
 //! Chooses the findings among the confirmed experiments, and works out what to say of each.
 
+mod calls;
 mod cause;
 mod cost;
 mod deadlock;
@@ -31,6 +32,7 @@ pub(crate) fn findings(search: &Search, ledger: &Ledger) -> Vec<Finding> {
     let mut explanations = explain(&ledger.table, &search.catalogue, search.threshold, &mut judge);
     explanations.retain(|found| !search.is_pruned(found.hypothesis, &found.focus));
     settle_stalls(&mut explanations);
+    calls::add_wrappers(&ledger.table, &mut explanations);
     deadlock::explain(search, ledger, &mut explanations);
     let mut drafts: Vec<Draft> =
         explanations.iter().filter_map(|explanation| draft(search, ledger, explanation)).collect();
@@ -49,11 +51,12 @@ pub(crate) fn findings(search: &Search, ledger: &Ledger) -> Vec<Finding> {
         key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal)
     });
     let finish = |draft: &Draft| {
-        let mut finding = draft.finding.clone();
+        let mut finding = calls::complete(draft.finding.clone(), search, ledger.calls, draft.explanation);
         if let Some(cause) = &mut finding.cause {
             cause.finding = cause_among(draft, &drafts, ledger);
         }
-        let (hypothesis, facts) = (&search.catalogue[draft.explanation.hypothesis], wording::facts(&finding));
+        let id = search.catalogue.find(&finding.hypothesis).unwrap_or(draft.explanation.hypothesis);
+        let (hypothesis, facts) = (&search.catalogue[id], wording::facts(&finding));
         Finding { title: hypothesis.title(&facts), advice: hypothesis.advice(&facts), ..finding }
     };
     drafts.iter().map(finish).collect()

@@ -26,7 +26,8 @@ impl History {
         let known = |experiment: &ExperimentView| catalogue.find(&experiment.hypothesis);
         let found = earlier.findings.iter().filter_map(|finding| {
             let experiment = earlier.experiments.iter().find(|experiment| experiment.id == finding.experiment)?;
-            let id = known(experiment).filter(|id| !catalogue[*id].refine.is_empty())?;
+            // What is proved is not tested, but its parent is.
+            let id = catalogue.lineage(known(experiment)?).find(|id| !catalogue[*id].metric.is_proved())?;
             Some((id, if catalogue[id].scope.is_some() { catalogue[id].root() } else { lasting(&experiment.focus) }))
         });
         let leads: Vec<_> = found.take(MOST_LEADS).collect();

@@ -1,5 +1,6 @@
 //! The search graph: which experiments exist, and how each came about.
 
+mod counting;
 mod experiment;
 mod groups;
 mod history;
@@ -85,9 +86,9 @@ impl Search {
         self.nodes.get(&(hypothesis, focus.clone())).map(|node| &self.graph[*node])
     }
 
-    /// All but a deadlock's.
+    /// All but those that are proved.
     fn sampled_nodes(&self) -> Vec<NodeIndex> {
-        self.graph.node_indices().filter(|node| self.graph[*node].metric != Metric::DeadlockTime).collect()
+        self.graph.node_indices().filter(|node| !self.graph[*node].metric.is_proved()).collect()
     }
 
     /// Gives one batch to every open experiment.
@@ -134,13 +135,14 @@ impl Search {
         self.refine_as_asked(table);
     }
 
-    pub(crate) fn deadlock_hypothesis(&self) -> Option<HypothesisId> {
-        self.catalogue.iter().find(|(_, hypothesis)| hypothesis.metric == Metric::DeadlockTime).map(|(id, _)| id)
+    /// The first that tests `metric`.
+    pub(crate) fn hypothesis_on(&self, metric: Metric) -> Option<HypothesisId> {
+        self.catalogue.iter().find(|(_, hypothesis)| hypothesis.metric == metric).map(|(id, _)| id)
     }
 
-    /// Settles the one experiment that needs no samples. Returns whether a deadlock is news.
+    /// Returns whether a deadlock is news.
     pub(crate) fn note_deadlock(&mut self, exists: bool) -> bool {
-        let Some(key) = self.deadlock_hypothesis().map(|id| (id, Focus::default())) else { return false };
+        let Some(key) = self.hypothesis_on(Metric::DeadlockTime).map(|id| (id, Focus::default())) else { return false };
         let node = match self.nodes.get(&key).copied() {
             Some(node) if (self.graph[node].status == Status::True) != exists => node,
             None if exists => self.add(key, None),
@@ -169,7 +171,7 @@ impl Search {
     /// What the open experiments ask for.
     pub(crate) fn demands(&self) -> BTreeMap<Measurement, Demand> {
         let mut demands = BTreeMap::<Measurement, Demand>::new();
-        for experiment in self.experiments() {
+        for experiment in self.experiments().filter(|experiment| !experiment.metric.is_proved()) {
             let wanted = experiment.wants().into_iter().chain(experiment.also_wants());
             for wanted in wanted.filter(|wanted| !self.refusals.contains_key(wanted)) {
                 let demand = demands.entry(wanted).or_default();
@@ -246,8 +248,7 @@ impl Search {
     }
 
     fn sampled_children(&self, parent: Option<HypothesisId>) -> Vec<HypothesisId> {
-        let proved = self.deadlock_hypothesis();
-        self.catalogue.children(parent).into_iter().filter(|child| Some(*child) != proved).collect()
+        self.catalogue.children(parent).into_iter().filter(|child| !self.catalogue[*child].metric.is_proved()).collect()
     }
 
     fn open_children(&mut self, parent: Option<HypothesisId>, reason: &str) {
@@ -272,7 +273,7 @@ impl Search {
             Some(node) if self.graph[node].may_retry(self.now_s) => node,
             Some(_) => return,
             None if self.is_pruned(id, focus) => return,
-            None if self.graph.node_count() >= MOST_EXPERIMENTS && !self.evict() => return,
+            None if !self.has_room() => return,
             None => self.add(key, narrows),
         };
         self.test_afresh(node, suspicion, &reason());
@@ -315,6 +316,10 @@ impl Search {
         }
         self.nodes.insert((id, focus), node);
         node
+    }
+
+    fn has_room(&mut self) -> bool {
+        self.graph.node_count() < MOST_EXPERIMENTS || self.evict()
     }
 
     /// Makes room by forgetting the oldest leaf that is least missed.

@@ -7,5 +7,6 @@ mod driver;
 mod gain;
 mod history;
 mod own_hypotheses;
+mod probes;
 mod steering;
 mod verdicts;

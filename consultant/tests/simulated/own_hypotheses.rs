@@ -92,8 +92,10 @@ fn only_what_was_seen_to_be_small_is_ruled_out() {
     assert!(absent.limits[0].starts_with("No sample was in a function matching *save*."), "{:?}", absent.limits);
 
     let in_kernel = [Step::compute("main;save_row", 0.0005), Step::spend(State::Kernel, "main;save_row", 0.005)];
-    let hidden =
-        search_using(SAVING, Host::new(&looping(in_kernel.into_iter().chain([Step::compute("main;solve", 0.005)]))));
+    let mut host = Host::new(&looping(in_kernel.into_iter().chain([Step::compute("main;solve", 0.005)])));
+    // No budget pays for this, so the system time has no stack.
+    host.standing_costs.insert(whyslow_metrics::Measurement::SystemCalls, 100.0);
+    let hidden = search_using(SAVING, host);
     assert!(!is_ruled_out(&hidden, "saving"));
     assert!(hidden.summary.not_tested.iter().any(|gap| gap.topic == "saving"), "{:?}", hidden.summary);
 }

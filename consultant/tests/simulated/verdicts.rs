@@ -79,7 +79,7 @@ fn memory_stalls_are_found_only_where_there_are_counters() {
     host.has_hardware_counters = true;
     let view = search_on(host);
     assert_eq!(labels(&view), ["cpu/memory-stalls in gather", "cpu in sum"]);
-    assert_eq!(view.summary.not_tested, []);
+    assert!(view.summary.not_tested.iter().all(|untested| untested.topic == "short calls"));
 }
 
 #[test]
