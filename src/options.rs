@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use whyslow_consultant::Settings;
+use whyslow_metrics::Probe;
 
 #[derive(clap::Args)]
 pub(crate) struct SearchOptions {
@@ -33,10 +34,21 @@ pub(crate) struct SearchOptions {
     /// Test first what this earlier run found, and last what it ruled out
     #[arg(long, value_name = "RUN")]
     pub(crate) history: Option<PathBuf>,
+    /// Count and time a function exactly, as in scale or 'libz*:inflate', outside the budget; repeatable
+    ///
+    /// A probe is [MODULE:]NAME[@WORD,...], and both names may be globs. Words say where (entry, exit, call[=CALLEE],
+    /// loop[=LINE], or read if NAME is a global variable), when (once, every=1s) and what to log (arg0 to arg5, ret,
+    /// var=NAME), with a format if it is not long (/int, /unsigned, /hex, /float, /double). For example,
+    /// write@arg0/int,arg2,ret or total@read/double,every=1s.
+    #[arg(long = "probe", value_name = "PROBE", value_parser = whyslow_analysis::probes::parse)]
+    pub(crate) probes: Vec<Probe>,
+    /// Let the search patch counters into the functions that it suspects, and take them out again
+    #[arg(long)]
+    pub(crate) patch: bool,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,
-    /// Print no line as each finding is confirmed, only the report
+    /// Print only the report, and no finding, probe problem or log entry as it arises
     #[arg(short, long)]
     pub(crate) quiet: bool,
 }

@@ -8,6 +8,7 @@ use whyslow_consultant as view;
 use whyslow_store::{Ending, Run};
 
 use crate::names::safe_json;
+use crate::probes::{self, json::Probes};
 
 const FORMAT: u32 = 1;
 
@@ -28,7 +29,7 @@ impl<const DECIMALS: usize> Serialize for Number<DECIMALS> {
     }
 }
 
-fn four_digits(value: f64) -> f64 {
+pub(crate) fn four_digits(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }
 
@@ -55,7 +56,8 @@ struct Report<'a> {
     summary: Summary<'a>,
     limits: Vec<String>,
     findings: Vec<Finding<'a>>,
-    probes: [(); 0],
+    #[serde(flatten)]
+    probes: Probes<'a>,
 }
 
 #[derive(Serialize)]
@@ -176,6 +178,7 @@ impl<'a> Report<'a> {
             Some(Ending::Signalled(signal)) => (None, Some(signal)),
             None => (None, None),
         };
+        let limits = view.summary.not_tested.iter().map(untested).chain(view.limits.iter().cloned());
         let overhead = view.summary.overhead;
         Self {
             format: FORMAT,
@@ -191,13 +194,13 @@ impl<'a> Report<'a> {
             elapsed_s: Number(view.summary.elapsed_s),
             overhead: Overhead { budget: Number(overhead.budget), observed: Number(overhead.observed) },
             summary: Summary::of(&view.summary),
-            limits: view.summary.not_tested.iter().map(untested).chain(view.limits.iter().cloned()).collect(),
+            limits: limits.chain(view.probes.iter().filter_map(probes::limit)).collect(),
             findings: view
                 .findings
                 .iter()
                 .map(|finding| Finding::of(finding, view.findings.len(), known(info.host.as_str())))
                 .collect(),
-            probes: [],
+            probes: Probes::of(view),
         }
     }
 }
@@ -278,6 +281,6 @@ fn untested(gap: &view::NotTested) -> String {
 }
 
 /// For fields in which zero or empty means that nothing is known.
-fn known<T: Default + PartialEq>(value: T) -> Option<T> {
+pub(crate) fn known<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
 }

@@ -14,6 +14,7 @@ pub mod names;
 mod opening;
 mod page;
 mod place;
+pub mod probes;
 pub mod search;
 pub mod stack;
 mod story;

@@ -84,9 +84,7 @@ fn command_of(pid: u32) -> Vec<String> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let length = seconds.or_else(|| humantime::parse_duration(text).ok());
-    length.filter(|length| !length.is_zero()).ok_or("give a length of time, such as 30s, 0.5s, 5m or 2h")
+    whyslow_analysis::read_duration(text).ok_or("give a length of time, such as 30s, 0.5s, 5m or 2h")
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 use std::{fs, path};
 
 use anyhow::{Context, ensure};
-use whyslow_consultant::{Consultant, View};
+use whyslow_consultant::{Consultant, Input, Steer, View};
 use whyslow_hypotheses::Catalogue;
 use whyslow_instrument::{Agent, Stopper, Target};
 use whyslow_store::RunInfo;
@@ -31,6 +31,12 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(options: &'a SearchOptions) -> anyhow::Result<Self> {
         if let (Some(run_file), Some(json)) = (&options.output, &options.json) {
             ensure!(path::absolute(run_file)? != path::absolute(json)?, "-o and --json name the same file");
+        }
+        for (flag, is_given) in [("--probe", !options.probes.is_empty()), ("--patch", options.patch)] {
+            ensure!(
+                !(is_given && options.never_stop),
+                "{flag} stops the job for a moment to change its code, which --never-stop forbids; leave one of them out"
+            );
         }
         let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
         let existing = |path: &Option<PathBuf>| fs::canonicalize(path.as_ref()?).ok().filter(|path| path.is_file());
@@ -60,7 +66,11 @@ impl<'a> Plan<'a> {
         // The agent's clock starts with it, so everything slow comes first.
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
         let before_agent = Instant::now();
-        let agent = match Agent::start(target, stopper, whyslow_instrument::Options::default()) {
+        let agent = match Agent::start(
+            target,
+            stopper,
+            whyslow_instrument::Options { may_patch: self.options.patch, ..Default::default() },
+        ) {
             Ok(agent) => agent,
             Err(error) => {
                 recorder.discard();
@@ -70,7 +80,8 @@ impl<'a> Plan<'a> {
         let splicer = Splicer::new(before_agent..Instant::now());
         info.host.clone_from(&agent.capabilities().host_name);
         let (settings, capabilities) = (self.options.settings(), agent.capabilities().clone());
-        let consultant = Consultant::with_history(settings, self.catalogue, capabilities, &self.earlier);
+        let mut consultant = Consultant::with_history(settings, self.catalogue, capabilities, &self.earlier);
+        self.options.probes.iter().for_each(|probe| consultant.handle(Input::Steer(Steer::AddProbe(probe.clone()))));
         let mut search = Search {
             agent,
             consultant,
