@@ -1,5 +1,6 @@
-//! The code hierarchy: module, function, call path and line.
+//! The code hierarchy: module, function, call path, loop and line.
 
+use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -44,18 +45,55 @@ pub struct Frame {
     pub line: Option<u32>,
 }
 
+/// A loop, by the first and last lines of its function's source that it has code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Loop {
+    pub first_line: u32,
+    pub last_line: u32,
+}
+
+impl Loop {
+    pub fn holds(self, line: u32) -> bool {
+        (self.first_line..=self.last_line).contains(&line)
+    }
+}
+
+impl fmt::Display for Loop {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self { first_line, last_line } if first_line == last_line => write!(formatter, "loop at line {first_line}"),
+            Self { first_line, last_line } => write!(formatter, "loop at lines {first_line} to {last_line}"),
+        }
+    }
+}
+
 /// A call path, outermost frame first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stack {
     fingerprint: u64,
     frames: Vec<Arc<Frame>>,
     truncated: bool,
+    loops: Box<[Loop]>,
 }
 
 impl Stack {
     /// `truncated` says that outer frames are missing.
     pub fn new(frames: Vec<Arc<Frame>>, truncated: bool) -> Self {
-        Self { fingerprint: FxBuildHasher.hash_one((&frames, truncated)), frames, truncated }
+        Self { fingerprint: FxBuildHasher.hash_one((&frames, truncated)), frames, truncated, loops: Box::default() }
+    }
+
+    /// Says which loops of its function the own frame is in, outermost first.
+    pub fn in_loops(mut self, loops: &[Loop]) -> Self {
+        if !loops.is_empty() {
+            self.fingerprint = FxBuildHasher.hash_one((self.fingerprint, loops));
+            self.loops = loops.into();
+        }
+        self
+    }
+
+    /// The loops of its function that the own frame is known to be in, outermost first.
+    pub fn own_loops(&self) -> &[Loop] {
+        &self.loops
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {

@@ -18,7 +18,7 @@ mod resource;
 
 pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, Slice, ThreadReport, Waiting};
 pub use calls::{CallCount, CountingWindow, SizedCalls};
-pub use code::{Frame, Function, Stack};
+pub use code::{Frame, Function, Loop, Stack};
 pub use event::EventReport;
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};

@@ -62,7 +62,7 @@ impl Module {
         })
     }
 
-    fn resolve(&self, destination: Destination) -> Target {
+    pub(crate) fn resolve(&self, destination: Destination) -> Target {
         let slot = match destination {
             Destination::Address(stub) if self.elf.is_stub(stub) => {
                 self.code(stub..stub.saturating_add(machine::STUB_SIZE))?.stub_slot()?

@@ -8,6 +8,7 @@
 
 mod cache;
 mod calls;
+mod contents;
 mod debug_file;
 mod elf;
 mod error;
@@ -18,8 +19,10 @@ mod naming;
 mod space;
 mod unwind;
 
+pub use contents::{Extent, Segment, Symbols};
+pub use elf::Slot;
 pub use error::Error;
 pub use module::Module;
-pub use naming::Namer;
+pub use naming::{Lines, LoopFinder, Namer, Position};
 pub use space::{AddressSpace, Location};
 pub use unwind::{Registers, Trace, Unwinder};

@@ -72,7 +72,7 @@ impl Module {
         self.build_id.as_deref()
     }
 
-    pub(crate) fn file_name(&self) -> &str {
+    pub fn file_name(&self) -> &str {
         file_name(&self.path)
     }
 
@@ -84,7 +84,8 @@ impl Module {
             .ok()
     }
 
-    pub(crate) fn problem(&self) -> Option<&Error> {
+    /// The first reason that a part of it could not be read.
+    pub fn problem(&self) -> Option<&Error> {
         self.problem.get()
     }
 
@@ -104,7 +105,7 @@ impl Module {
     }
 
     /// The bounds of the function at `address`, by the unwind tables, which stripping leaves in.
-    pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
         self.unwind_tables().find_map(|tables| self.check(tables.function_at(address))?)
     }
 

@@ -13,13 +13,15 @@ use scroll::Pread;
 use super::symbols::kind_of;
 use super::{CONTEXT, Elf, Kind, PagedReader, addresses, for_each_record};
 use crate::error::{Error, Result};
-use crate::machine::relocation;
+use crate::machine::{WORD, relocation};
 
 const MOST_ENTRIES: usize = 200_000;
+/// Packed relative relocations.
+const SHT_RELR: u32 = 19;
 
 /// What the loader puts in a slot of the global offset table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Slot {
+pub enum Slot {
     /// The function of this name, from whichever module has it.
     Import(String),
     /// This address of the same module.
@@ -42,16 +44,11 @@ impl Slots {
     pub(crate) fn load(elf: &Elf) -> Result<Self> {
         let tables: Vec<_> = [".got", ".got.plt"].iter().filter_map(|name| elf.section(name)).map(addresses).collect();
         let mut relocations = Vec::new();
-        for section in elf.sections_of_type(SHT_RELA).filter(|section| section.is_alloc()) {
-            for chunk in elf.contents(section)?.chunks(SIZEOF_RELA * 2048) {
-                for record in chunk?.chunks_exact(SIZEOF_RELA) {
-                    let word = |index: usize| record.pread_with(index * 8, scroll::LE).unwrap_or(0);
-                    if tables.iter().any(|table| table.contains(&word(0))) && relocations.len() < MOST_ENTRIES {
-                        relocations.push(Relocation { slot: word(0), info: word(1), addend: word(2) });
-                    }
-                }
+        for_each_relocation(elf, |relocation| {
+            if tables.iter().any(|table| table.contains(&relocation.slot)) && relocations.len() < MOST_ENTRIES {
+                relocations.push(relocation);
             }
-        }
+        })?;
         relocations.sort_unstable_by_key(|relocation| relocation.slot);
         Ok(Self(relocations))
     }
@@ -65,6 +62,39 @@ impl Slots {
             _ => None,
         }
     }
+}
+
+fn for_each_relocation(elf: &Elf, mut visit: impl FnMut(Relocation)) -> Result<()> {
+    for section in elf.sections_of_type(SHT_RELA).filter(|section| section.is_alloc()) {
+        for chunk in elf.contents(section)?.chunks(SIZEOF_RELA * 2048) {
+            for record in chunk?.chunks_exact(SIZEOF_RELA) {
+                let word = |index: usize| record.pread_with(index * 8, scroll::LE).unwrap_or(0);
+                visit(Relocation { slot: word(0), info: word(1), addend: word(2) });
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn for_each_pointer(elf: &Elf, mut visit: impl FnMut(u64, u64)) -> Result<()> {
+    for_each_relocation(elf, |each| {
+        if matches!(r_type(each.info), relocation::RELATIVE | relocation::IRELATIVE) {
+            visit(each.slot, each.addend);
+        }
+    })?;
+    for section in elf.sections_of_type(SHT_RELR) {
+        let mut next = 0;
+        for entry in elf.contents(section)?.read_all()?.as_chunks().0.iter().copied().map(u64::from_le_bytes) {
+            // An even entry is a place, and an odd one a bitmap of the 63 words that follow.
+            let (first, bitmap, words) = if entry & 1 == 0 { (entry, 1, 1) } else { (next, entry >> 1, 63) };
+            let values = elf.loaded_from(first)?.read_up_to(0, words * WORD)?;
+            for (index, value) in (0..).zip(values.as_chunks().0).filter(|(index, _)| bitmap >> index & 1 == 1) {
+                visit(first.wrapping_add(index * WORD), u64::from_le_bytes(*value));
+            }
+            next = first.wrapping_add(words * WORD);
+        }
+    }
+    Ok(())
 }
 
 fn dynamic_name(elf: &Elf, index: u32) -> Result<String> {
@@ -97,6 +127,10 @@ impl Exports {
         }
         exports.sort_unstable();
         Ok(Self(exports))
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(|export| export.1)
     }
 
     /// One address for each version of the function.

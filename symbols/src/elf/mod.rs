@@ -17,7 +17,8 @@ use scroll::Pread;
 use scroll::ctx::{SizeWith, TryFromCtx};
 
 pub(crate) use self::compression::unpack_xz;
-pub(crate) use self::links::{Exports, Slot, Slots, needed_libraries};
+pub use self::links::Slot;
+pub(crate) use self::links::{Exports, Slots, for_each_pointer, needed_libraries};
 pub(crate) use self::reader::PagedReader;
 pub(crate) use self::source::{Source, until_nul};
 pub(crate) use self::symbols::{Kind, SymbolTable};
@@ -30,6 +31,7 @@ const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 pub(crate) struct Elf {
     pub(crate) source: Source,
     pub(crate) entry: u64,
+    pub(crate) kind: u16,
     segments: Vec<ProgramHeader>,
     sections: Vec<SectionHeader>,
     section_names: Vec<u8>,
@@ -50,7 +52,8 @@ impl Elf {
         let sections: Vec<SectionHeader> = table(&source, header.e_shoff, header.e_shnum)?;
         let names = sections.get(usize::from(header.e_shstrndx));
         let section_names = names.map_or(Ok(Vec::new()), |names| source.read(names.sh_offset, names.sh_size))?;
-        let mut elf = Self { source, entry: header.e_entry, segments, sections, section_names, stubs: Vec::new() };
+        let (entry, kind) = (header.e_entry, header.e_type);
+        let mut elf = Self { source, entry, kind, segments, sections, section_names, stubs: Vec::new() };
         elf.stubs = STUB_SECTIONS.iter().filter_map(|name| elf.section(name)).map(addresses).collect();
         Ok(elf)
     }
@@ -70,6 +73,10 @@ impl Elf {
 
     pub(crate) fn contents_of(&self, name: &str) -> Result<Option<Source>> {
         self.section(name).map(|section| self.contents(section)).transpose()
+    }
+
+    pub(crate) fn code_sections(&self) -> impl Iterator<Item = Range<u64>> {
+        self.sections.iter().filter(|section| section.is_executable() && section.sh_type != SHT_NOBITS).map(addresses)
     }
 
     fn sections_of_type(&self, kind: u32) -> impl Iterator<Item = &SectionHeader> {

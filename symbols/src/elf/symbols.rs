@@ -1,10 +1,13 @@
 //! A symbol table sorted by address. The names stay in the file.
 
+use std::ops::Range;
+
 use goblin::elf::Sym;
 use goblin::elf::section_header::{SHN_ABS, SHN_UNDEF, SHT_DYNSYM, SHT_SYMTAB};
 use goblin::elf::sym::{STB_GLOBAL, STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 
 use super::{Elf, Source, for_each_record};
+use crate::Extent;
 use crate::error::{Error, Result};
 
 const MOST_SYMBOLS: usize = 700_000;
@@ -26,6 +29,13 @@ struct Entry {
     size: u32,
     name: u32,
     binding: u8,
+    is_ifunc: bool,
+}
+
+impl Entry {
+    fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size.into())
+    }
 }
 
 pub(crate) struct SymbolTable {
@@ -47,8 +57,8 @@ impl SymbolTable {
         for_each_record(&elf.contents(section)?, |symbol: Sym| {
             if kind_of(&symbol) == Some(kind) && entries.len() <= MOST_SYMBOLS {
                 let size = u32::try_from(symbol.st_size).unwrap_or(0);
-                let name = symbol.st_name as u32;
-                entries.push(Entry { address: symbol.st_value, size, name, binding: symbol.st_bind() });
+                let (name, is_ifunc) = (symbol.st_name as u32, symbol.st_type() == STT_GNU_IFUNC);
+                entries.push(Entry { address: symbol.st_value, size, name, binding: symbol.st_bind(), is_ifunc });
             }
         })?;
         if entries.len() > MOST_SYMBOLS {
@@ -59,11 +69,15 @@ impl SymbolTable {
         Ok(Some(Self { entries, strings: elf.contents(elf.linked(section)?)? }))
     }
 
-    /// The start of the symbol whose extent holds `address`: never a mere neighbour.
-    pub(crate) fn start_covering(&self, address: u64) -> Option<u64> {
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> {
+        self.entries.iter().map(|entry| Extent { range: entry.range(), is_ifunc: entry.is_ifunc })
+    }
+
+    /// The extent of the symbol that holds `address`: never a mere neighbour.
+    pub(crate) fn covering(&self, address: u64) -> Option<Range<u64>> {
         let before = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
         let holder = before.iter().rev().take(MOST_NESTED).find(|entry| address - entry.address < entry.size.into());
-        holder.map(|entry| entry.address)
+        holder.map(Entry::range)
     }
 
     /// The name that a programmer would use comes first.

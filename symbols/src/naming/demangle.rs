@@ -24,7 +24,7 @@ const CLONE_SUFFIXES: &[&str] = &[
 ];
 
 /// Without parameters, return type or hash. `in_fortran` lets the underscore that Fortran compilers append go.
-pub(super) fn demangle(symbol: &str, in_fortran: bool) -> String {
+pub(crate) fn demangle(symbol: &str, in_fortran: bool) -> String {
     if let Some((function, rest)) = symbol.split_once(OPENMP_REGION) {
         let number = rest.split('.').next().unwrap_or_default();
         return format!("{}{OPENMP_REGION}{number}", plain(without_clone_suffixes(function), in_fortran));

@@ -3,22 +3,25 @@
 mod demangle;
 mod dwarf;
 mod library;
+mod loops;
 mod names;
 mod runtime;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use whyslow_metrics::{Frame, Function, Limit, Stack};
+use whyslow_metrics::{Frame, Function, Limit, Loop, Stack};
 
-use self::demangle::demangle;
+pub(crate) use self::demangle::demangle;
 use self::library::Library;
+pub use self::loops::{Lines, LoopFinder, Position};
+pub(crate) use self::names::{links_fortran, symbol_tables};
 pub(crate) use self::runtime::is_runtime_library;
 use crate::cache::Cache;
 use crate::elf::Slot;
 use crate::space::Key;
 use crate::unwind::Site;
-use crate::{Location, Trace, first_reading, machine};
+use crate::{Location, Module, Trace, first_reading, machine};
 
 const ANONYMOUS_CODE: &str = "[anonymous code]";
 
@@ -34,15 +37,26 @@ pub struct Namer {
     runtime_calls: Cache<(Key, Key), Frames, 25_000>,
     frames: Cache<Arc<Frame>, Arc<Frame>, 28_000>,
     functions: Cache<Arc<Function>, Arc<Function>, 14_000>,
+    loop_finder: Option<Box<dyn LoopFinder>>,
+    loops: Cache<Key, Arc<[Loop]>, 50_000>,
 }
 
 impl Namer {
+    /// A namer whose stacks know the loops of their own frames.
+    pub fn with_loops(finder: impl LoopFinder + 'static) -> Self {
+        Self { loop_finder: Some(Box::new(finder)), ..Self::default() }
+    }
+
+    pub fn lines<'a>(&'a mut self, module: &'a Module) -> Lines<'a> {
+        Lines { module, names: self.library.names(module) }
+    }
+
     pub fn stack(&mut self, trace: &Trace) -> Arc<Stack> {
         if let Some(stack) = self.stacks.get(trace) {
             return stack;
         }
         let mut frames = Vec::new();
-        let (mut caller, mut in_allocator) = (None, false);
+        let (mut caller, mut in_allocator, mut own) = (None, false, None);
         for site in trace.sites.iter().rev() {
             let called = match site.location() {
                 Some(location) => self.called_frames(caller, location),
@@ -52,6 +66,9 @@ impl Namer {
                 let Function { name, runtime, .. } = &*frame.function;
                 // The private functions of an allocator that is linked in would pass for the user's.
                 frames.extend((*runtime || !in_allocator).then(|| frame.clone()));
+                if !*runtime && !in_allocator {
+                    own = site.location().map(|location| (location, frame.clone()));
+                }
                 in_allocator |= *runtime && runtime::is_allocator(name);
             }
             caller = if let Site::Calling(location) = site { Some(location) } else { None };
@@ -66,7 +83,17 @@ impl Namer {
         trace.sites.iter().filter_map(Site::location).for_each(|location| self.library.note_problem(&location.module));
         // The key and the stack's own header weigh too.
         let weight = frames.len() + trace.sites.len() + 8;
-        self.stacks.insert(trace.clone(), Arc::new(Stack::new(frames, trace.is_truncated())), weight)
+        let loops = own.and_then(|(location, frame)| self.loops_at(location, &frame));
+        let stack = Stack::new(frames, trace.is_truncated()).in_loops(loops.as_deref().unwrap_or_default());
+        self.stacks.insert(trace.clone(), Arc::new(stack), weight)
+    }
+
+    fn loops_at(&mut self, location: &Location, own: &Frame) -> Option<Arc<[Loop]>> {
+        let Location { module, address } = location;
+        let finder = self.loop_finder.as_mut().filter(|_| own.line.is_some())?;
+        Some(self.loops.get_or_insert_with(location.key(), || {
+            finder.loops_at(module, *address, own, &mut Lines { module, names: self.library.names(module) }).into()
+        }))
     }
 
     /// The global variable at `location`, with the offset if it is inside one.
@@ -101,7 +128,7 @@ impl Namer {
             Some(frames) => frames,
             None => {
                 let frames: Frames =
-                    names.frames(module, *address).into_iter().map(|frame| self.share(frame)).collect();
+                    names.positions(module, *address).into_iter().map(|each| self.share(each.frame)).collect();
                 self.sites.insert(like, frames.clone(), frames.len())
             }
         };

@@ -7,7 +7,7 @@ use whyslow_metrics::{Frame, Function};
 
 use super::demangle::{FORTRAN_PROGRAM, demangle};
 use super::dwarf::{DebugInfo, SourceFrame};
-use super::runtime;
+use super::{Position, runtime};
 use crate::elf::{self, Elf, Kind, SymbolTable};
 use crate::{Error, Module, debug_file, first_reading};
 
@@ -29,7 +29,7 @@ impl Names {
         let libc_start =
             functions.first().filter(|_| is_static).and_then(|table| module.check(table.find("__libc_start_main"))?);
         Self {
-            links_fortran: needed.iter().any(|library| library.starts_with("libgfortran")),
+            links_fortran: links_fortran(&needed),
             libc_start,
             functions,
             data: OnceCell::new(),
@@ -38,8 +38,12 @@ impl Names {
         }
     }
 
+    pub(super) fn has_lines(&self) -> bool {
+        self.debug_info.is_some()
+    }
+
     /// The real function at `address`, then those inlined into it.
-    pub(super) fn frames(&mut self, module: &Module, address: u64) -> Vec<Frame> {
+    pub(super) fn positions(&mut self, module: &Module, address: u64) -> Vec<Position> {
         let source = self.debug_info.as_mut().and_then(|info| module.check(info.source_at(address))?);
         let in_fortran = source.as_ref().map_or(self.links_fortran, |source| source.is_fortran);
         let mut source_frames = source.unwrap_or_default().frames.into_iter();
@@ -59,7 +63,8 @@ impl Names {
                 || self.is_inside_static_runtime(module, address));
         let mut frames = vec![frame(module, name, real, module.is_runtime || is_linked_runtime)];
         let inlined = source_frames.map_while(|inlined| inlined_frame(module, inlined));
-        frames.extend(inlined.filter(|frame| !(frame.function.runtime && runtime::is_plumbing(&frame.function.name))));
+        let is_plumbing = |function: &Function| function.runtime && runtime::is_plumbing(&function.name);
+        frames.extend(inlined.filter(|inlined| !is_plumbing(&inlined.frame.function)));
         frames
     }
 
@@ -104,7 +109,11 @@ impl Names {
 }
 
 fn start_covering(tables: &[SymbolTable], address: u64) -> Option<u64> {
-    tables.iter().find_map(|table| table.start_covering(address))
+    tables.iter().find_map(|table| table.covering(address)).map(|symbol| symbol.start)
+}
+
+pub(crate) fn links_fortran(needed: &[String]) -> bool {
+    needed.iter().any(|library| library.starts_with("libgfortran"))
 }
 
 fn names_at(module: &Module, tables: &[SymbolTable], start: u64) -> Vec<String> {
@@ -112,7 +121,7 @@ fn names_at(module: &Module, tables: &[SymbolTable], start: u64) -> Vec<String> 
 }
 
 /// `None` leaves the call, and whatever is inlined into it, to its caller.
-fn inlined_frame(module: &Module, mut source: SourceFrame) -> Option<Frame> {
+fn inlined_frame(module: &Module, mut source: SourceFrame) -> Option<Position> {
     if source.function.file.is_none() {
         // Debug information of lines only has no declarations, and code without a line has any file at all.
         source.function.file = Some(source.line.and(source.file.clone())?);
@@ -120,14 +129,15 @@ fn inlined_frame(module: &Module, mut source: SourceFrame) -> Option<Frame> {
     Some(frame(module, source.function.name.take()?, source, false))
 }
 
-fn frame(module: &Module, name: String, source: SourceFrame, known_runtime: bool) -> Frame {
+fn frame(module: &Module, name: String, source: SourceFrame, known_runtime: bool) -> Position {
     let SourceFrame { function, mut file, mut line } = source;
     let runtime = known_runtime || runtime::is_runtime_function(&name, function.file.as_deref());
     // Optimisers lose track of some inlined code. A line of a system header would mislead.
     if !runtime && file.as_deref().is_some_and(runtime::is_runtime_source) {
         (file, line) = (function.file, None);
     }
-    Frame { function: Function { name, module: module.path().to_owned(), runtime }.into(), file, line }
+    let frame = Frame { function: Function { name, module: module.path().to_owned(), runtime }.into(), file, line };
+    Position { frame, declared_at: function.line }
 }
 
 /// Code that no table bounds is named after the end of the function before it, so that it stays one thing.
@@ -142,7 +152,7 @@ fn unnamed(module: &Module, address: u64) -> String {
 }
 
 /// The best table alone if it is complete, else MiniDebugInfo and the dynamic symbols that it leaves out.
-fn symbol_tables(module: &Module, kind: Kind) -> Vec<SymbolTable> {
+pub(crate) fn symbol_tables(module: &Module, kind: Kind) -> Vec<SymbolTable> {
     let load = |elf: &Elf| module.check(SymbolTable::load(elf, kind)).flatten();
     let mut files = std::iter::once(&module.elf).chain(std::iter::once_with(|| module.debug_file()).flatten());
     if let Some(table) = files.find(|elf| SymbolTable::is_complete_in(elf)).and_then(load) {

@@ -124,7 +124,7 @@ impl Module {
     }
 
     /// Whether the function has more than its return address on the stack at `address`, as no tail call has.
-    pub(crate) fn has_frame_at(&self, address: u64) -> bool {
+    pub fn has_frame_at(&self, address: u64) -> bool {
         self.rule(address).step().is_ok_and(|step| !step.is_frameless())
     }
 }

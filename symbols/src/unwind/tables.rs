@@ -100,6 +100,16 @@ impl UnwindTables {
         self.indexed_before(address).map(|function| self.lowest + u64::from(function.start))
     }
 
+    pub(crate) fn starts(&self) -> impl Iterator<Item = u64> {
+        self.index.iter().map(|function| self.lowest + u64::from(function.start))
+    }
+
+    pub(crate) fn exception_table(&self, address: u64) -> Result<Option<u64>> {
+        let Format::EhFrame { .. } = self.format else { return Ok(None) };
+        let table = self.entry(&eh_frame(&self.section), address)?.and_then(|entry| entry.lsda());
+        Ok(table.map(|pointer| pointer.direct()).transpose()?)
+    }
+
     pub(super) fn rule(&self, address: u64) -> Result<Option<Rule>> {
         match self.format {
             Format::EhFrame { .. } => self.rule_in(&eh_frame(&self.section), address),

@@ -27,6 +27,7 @@ const MOST_INLINED: usize = 128;
 pub(super) struct Declaration {
     pub(super) name: Option<String>,
     pub(super) file: Option<Arc<str>>,
+    pub(super) line: Option<u32>,
 }
 
 /// A function and the line that it has reached.
@@ -116,10 +117,11 @@ impl DebugInfo {
 
     /// Gathers what is spread over an instance, its abstract origin and that one's declaration.
     fn declaration(&mut self, mut at: Reference, with_outer_function: bool) -> Result<Declaration> {
-        let (mut file, mut symbol, mut name) = (None, None, None);
+        let (mut file, mut line, mut symbol, mut name) = (None, None, None, None);
         for _ in 0..MOST_REFERENCES {
             let entry = at.read()?;
             file = file.or_else(|| at.unit.file_path(unit::number(&entry, dw::DW_AT_decl_file)?));
+            line = line.or_else(|| unit::number(&entry, dw::DW_AT_decl_line)?.try_into().ok());
             symbol = symbol.or_else(|| {
                 let text =
                     at.text(&entry, dw::DW_AT_linkage_name).or_else(|| at.text(&entry, dw::DW_AT_MIPS_linkage_name));
@@ -131,11 +133,11 @@ impl DebugInfo {
             match origin.map(|origin| self.follow(&at, origin)).transpose()?.flatten() {
                 Some(origin) => at = origin,
                 None if symbol.as_ref().is_some_and(|symbol| symbol != FORTRAN_PROGRAM) => {
-                    return Ok(Declaration { name: symbol, file });
+                    return Ok(Declaration { name: symbol, file, line });
                 }
                 None => {
                     let name = name.map(|name| self.qualify(name, at, with_outer_function)).transpose()?;
-                    return Ok(Declaration { name, file });
+                    return Ok(Declaration { name, file, line });
                 }
             }
         }
