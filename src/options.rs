@@ -45,6 +45,12 @@ pub(crate) struct SearchOptions {
     /// Let the search patch counters into the functions that it suspects, and take them out again
     #[arg(long)]
     pub(crate) patch: bool,
+    /// Count a hardware or software event by function and line, such as cycles or page-faults; up to 4 times
+    #[arg(long = "event", value_name = "NAME")]
+    pub(crate) events: Vec<String>,
+    /// Probe and refine only the functions that these TAU include and exclude lists admit
+    #[arg(long, value_name = "FILE")]
+    pub(crate) select: Option<PathBuf>,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use whyslow_consultant::Input;
-use whyslow_metrics::{Batch, Counts, Limit, ProbeProblem, ProbeReport, ThreadReport};
+use whyslow_metrics::{Batch, Counts, EventReport, Limit, ProbeProblem, ProbeReport, ThreadReport};
 use whyslow_report::words::duration;
 
 const MOST_ENDED_THREADS: usize = 4096;
@@ -20,11 +20,14 @@ pub(crate) struct Splicer {
     /// Probes count exactly, so what they saw in what was cut is passed on too.
     probes: Vec<ProbeReport>,
     probe_problems: Vec<ProbeProblem>,
+    /// So are the events' counts.
+    events: Vec<EventReport>,
 }
 
 impl Splicer {
     pub(crate) fn new(origin: Range<Instant>) -> Self {
-        Self { origin, cut: Duration::ZERO, ended: Vec::new(), probes: Vec::new(), probe_problems: Vec::new() }
+        let (ended, probes, probe_problems, events) = Default::default();
+        Self { origin, cut: Duration::ZERO, ended, probes, probe_problems, events }
     }
 
     /// What the consultant is to have of this batch.
@@ -37,6 +40,7 @@ impl Splicer {
         batch.threads.append(&mut self.ended);
         batch.probes.splice(..0, self.probes.drain(..));
         batch.probe_problems.splice(..0, self.probe_problems.drain(..));
+        batch.events.append(&mut self.events);
         vec![Input::Batch(batch)]
     }
 
@@ -44,6 +48,7 @@ impl Splicer {
         self.cut += batch.length();
         self.probes.extend(batch.probes.into_iter().filter(|report| report.hits > 0));
         self.probe_problems.extend(batch.probe_problems);
+        self.events.extend(batch.events.into_iter().filter(|report| report.count > Some(0.0)));
         let ended = batch.threads.into_iter().filter(|report| report.ended).take(MOST_ENDED_THREADS - self.ended.len());
         let bare =
             |report| ThreadReport { slices: Vec::new(), misses: Vec::new(), counts: Counts::default(), ..report };

@@ -17,6 +17,7 @@ pub use lines::{LineCost, costly_files, line_costs};
 pub use source::{Freshness, SourceFile, open_regular};
 
 pub mod compare;
+pub mod events;
 pub mod probes;
 pub mod resources;
 pub mod timeline;

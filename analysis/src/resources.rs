@@ -1,6 +1,8 @@
 //! Metrics by resources: one hierarchy of a run as a tree, with each kind of time at every node.
 
+mod events;
 mod period;
+mod probed;
 mod resource;
 #[cfg(test)]
 mod tests;
@@ -12,6 +14,7 @@ use whyslow_metrics::{Axis, Bucket, Cell, Function, Measurement, Metric, State, 
 use crate::histograms::combine;
 use crate::timeline::Activity;
 pub use period::Period;
+pub use probed::Probed;
 pub use resource::Resource;
 
 /// The total is the sum of the next four, so here it includes waiting for a processor.
@@ -73,6 +76,8 @@ pub struct Resources {
     /// Over the whole run.
     whole: Times,
     elapsed_s: f64,
+    /// By the index of the node, and of the event.
+    event_amounts: FxHashMap<(usize, usize), f64>,
 }
 
 impl Resources {
@@ -104,7 +109,13 @@ impl Resources {
                 index
             });
         }
-        Self { axis, period, nodes, placed, whole, elapsed_s: view.summary.elapsed_s }
+        if axis == Axis::Code {
+            probed::add(view, &mut nodes);
+        }
+        let (elapsed_s, event_amounts) = (view.summary.elapsed_s, FxHashMap::default());
+        let mut resources = Self { axis, period, nodes, placed, whole, elapsed_s, event_amounts };
+        resources.place_events(view, divides);
+        resources
     }
 
     /// The first is the whole job, and a parent comes before its children.

@@ -9,6 +9,7 @@ mod calls;
 mod consultant;
 mod cues;
 mod efficiency;
+mod events;
 mod evidence;
 mod explain;
 mod findings;
@@ -30,5 +31,6 @@ mod usage;
 mod view;
 
 pub use consultant::{Consultant, Input, Settings};
+pub use probes::ProbeNews;
 pub use steer::Steer;
 pub use view::*;

@@ -1,10 +1,12 @@
 //! Everything that the search knows, as plain data for reports and the run file.
 
+mod events;
 mod probes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use events::{EventPlace, EventView};
 pub use probes::{ProbeView, SiteHistory, SiteView};
 use serde::{Deserialize, Serialize};
 use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Measurement, Metric, Object, Stack, State};
@@ -36,6 +38,8 @@ pub struct View {
     pub profile: Vec<ProfileRow>,
     /// In the order that they were added.
     pub probes: Vec<ProbeView>,
+    /// In the order that the user named them.
+    pub events: Vec<EventView>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! The grids as one table: a row for each cell, and then one for each bucket of its histogram.
+//! The grids and the probes as one table: a row for each cell, and then one for each bucket of its histogram.
 
 use std::io;
 
@@ -14,7 +14,9 @@ pub fn csv(run: &Run) -> io::Result<Vec<u8>> {
     let mut table = csv::Writer::from_writer(Vec::new());
     let figures = ["start_s", "end_s", "measured_s", "value", "minimum", "maximum", "latest"];
     table.write_record(["cell", "row"].iter().chain(&HEADINGS).chain(&figures))?;
-    for (number, (description, cell)) in (1_u64..).zip(cells::cells(&run.view)) {
+    let probed: Vec<_> = cells::probe_cells(&run.view).chain(crate::events::event_cells(&run.view)).collect();
+    let probed = probed.iter().map(|(description, cell)| (description.clone(), cell));
+    for (number, (description, cell)) in (1_u64..).zip(cells::cells(&run.view).chain(probed)) {
         let (number, description) = (number.to_string(), description.map(|name| names::spreadsheet_text(&name)));
         let mut write = |row: &str, [start_s, end_s]: Span, bucket: &Bucket, summary: [Option<f64>; 3]| {
             let figures = [Some(start_s), Some(end_s), Some(bucket.covered_s), cells::value(bucket)];

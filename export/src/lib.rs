@@ -5,6 +5,7 @@
 
 mod cells;
 mod csv;
+mod events;
 mod folded;
 mod labels;
 mod paths;

@@ -4,11 +4,12 @@ mod agent;
 mod doctor;
 mod launch;
 mod pauser;
-mod stopper;
+mod selection;
 mod sys;
 
-pub use agent::{Agent, AgentError, Options, Survey, Target, survey};
+pub use agent::{Agent, AgentError, Event, EventError, Options, Survey, Target, survey};
 pub use doctor::{Check, Obstacle, examine_machine};
 pub use launch::{Attendant, EndRequests, HeldJob, Job, allow_background_writes, job_writes_to_terminal};
 pub use pauser::Pauser;
-pub use stopper::{Interrupted, StopError, Stopper};
+pub use selection::{Selection, SelectionError};
+pub use whyslow_tracer::{Interrupted, StopError, Stopper};

@@ -4,7 +4,8 @@ use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, Statement, params};
 use serde::Serialize;
 use serde_json::{Map, Number, Value};
-use whyslow_analysis::{FunctionTable, Threads};
+use whyslow_analysis::probes::{self, Site};
+use whyslow_analysis::{FunctionTable, Threads, events};
 use whyslow_metrics::{Cell, CodeFocus, Focus, Function, Lane, MachineFocus, Metric};
 use whyslow_report::names::quoted;
 use whyslow_store::{Ending, Run};
@@ -154,6 +155,48 @@ pub(crate) const VIEWS: &[View] = &[
         .chain(view.limits.iter().map(|sentence| (None, sentence))) => {
         topic: TEXT = topic,
         reason: TEXT = reason,
+    }),
+    view!(probes(run), for site @ Site { probe, seen } in probes::sites(&run.view) => {
+        probe: TEXT = probe.probe.text,
+        function: TEXT = seen.site.name,
+        module: TEXT = seen.site.module,
+        point: TEXT = site.point(),
+        detail: TEXT = seen.site.detail,
+        firing: TEXT = site.firing(),
+        calls: INTEGER = i64::try_from(seen.hits).ok().filter(|_| !site.is_variable()),
+        untimed_calls: INTEGER = site.untimed().and_then(|calls| i64::try_from(calls).ok()),
+        total_s: REAL = site.timing().map(|timing| timing.total_s),
+        mean_s: REAL = site.timing().map(|timing| timing.mean_s),
+        stddev_s: REAL = site.timing().map(|timing| timing.deviation_s),
+        min_s: REAL = site.timing().map(|timing| timing.min_s),
+        max_s: REAL = site.timing().map(|timing| timing.max_s),
+        value: REAL = site.value(),
+        added_at_s: REAL = probe.added_at_s,
+        removed_at_s: REAL = probe.removed_at_s,
+    }),
+    view!(events(run), for event in &run.view.events => {
+        event: TEXT = event.name,
+        unit: TEXT = event.unit,
+        includes_kernel: INTEGER = event.includes_kernel,
+        total: REAL = events::total(event),
+        mean_per_s: REAL = event.per_s.mean(),
+        max_per_s: REAL = event.per_s.maximum(),
+        counted_share: REAL = event.counted_share,
+        unplaced: REAL = events::unplaced(event),
+        unsampled: TEXT = event.unsampled,
+    }),
+    view!(event_lines(run), for (event, function, at) in run.view.events.iter().flat_map(|event| {
+        events::functions(event).into_iter().flat_map(move |events::FunctionPart { function, lines, .. }| {
+            lines.into_iter().map(move |line| (event, function, line))
+        })
+    }) => {
+        event: TEXT = event.name,
+        function: TEXT = function.name,
+        module: TEXT = function.module,
+        file: TEXT = at.file,
+        line: INTEGER = at.line,
+        amount: REAL = at.part.amount,
+        samples: INTEGER = positive(at.part.samples),
     }),
 ];
 

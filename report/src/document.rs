@@ -1,13 +1,14 @@
 //! The text report's sentences, with stacks and source, for the formats that do their own layout.
 
-use whyslow_consultant::{Finding, Place};
+use whyslow_consultant::{EventView, Finding, Place};
 use whyslow_store::{Run, RunInfo};
 
 use crate::names::{elide, quoted};
 use crate::page::{Line, Page, Tone};
+use crate::probes::section::{Account, Room, accounts};
 use crate::story::{Story, stories};
 use crate::text::{self, Medium};
-use crate::{deadlock, finding, opening, place, stack, timing};
+use crate::{deadlock, events, finding, opening, place, stack, timing};
 
 const MOST_STORIES: usize = 20;
 const MOST_FRAMES: usize = 24;
@@ -25,6 +26,8 @@ pub(crate) struct Document<'a> {
     pub(crate) chapters: Vec<Chapter<'a>>,
     /// The findings that have no chapter.
     pub(crate) others: Vec<Line>,
+    pub(crate) probes: Vec<Account<'a>>,
+    pub(crate) events: Vec<(&'a EventView, Vec<Line>)>,
     pub(crate) coverage: Vec<Line>,
 }
 
@@ -67,6 +70,13 @@ impl<'a> Document<'a> {
                 text::count_the_rest(page, worthwhile.iter().skip(MOST_STORIES), "smaller finding");
                 text::not_worth_fixing(page, &harmless, &run.view, MOST_STORIES);
             }),
+            probes: accounts(&run.view, Room::DOCUMENT),
+            events: Vec::from_iter(
+                run.view
+                    .events
+                    .iter()
+                    .map(|event| (event, paragraphs(|page| events::tell(page, event, &run.view, MOST_STORIES)))),
+            ),
             coverage: paragraphs(|page| text::coverage(page, &run.view)),
         }
     }

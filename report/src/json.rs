@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use whyslow_consultant as view;
 use whyslow_store::{Ending, Run};
 
+use crate::events::json::Event;
 use crate::names::safe_json;
 use crate::probes::{self, json::Probes};
 
@@ -58,6 +59,8 @@ struct Report<'a> {
     findings: Vec<Finding<'a>>,
     #[serde(flatten)]
     probes: Probes<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    events: Vec<Event<'a>>,
 }
 
 #[derive(Serialize)]
@@ -201,6 +204,7 @@ impl<'a> Report<'a> {
                 .map(|finding| Finding::of(finding, view.findings.len(), known(info.host.as_str())))
                 .collect(),
             probes: Probes::of(view),
+            events: view.events.iter().map(Event::of).collect(),
         }
     }
 }

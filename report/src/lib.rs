@@ -6,6 +6,7 @@
 pub mod compare;
 mod deadlock;
 mod document;
+pub mod events;
 mod finding;
 mod html;
 mod json;

@@ -10,7 +10,7 @@ use crate::page::Tone::{Faint, Plain, Strong};
 use crate::page::{Line, Page, unbroken};
 use crate::story::{Story, stories};
 use crate::words::count;
-use crate::{finding, opening};
+use crate::{events, finding, opening, probes};
 
 const MOST_STORIES: usize = 5;
 pub(crate) const NARROWEST: usize = 80;
@@ -76,6 +76,12 @@ fn lay_out(run: &Run, width: usize, medium: Medium) -> Page {
     count_the_rest(&mut page, worthwhile.iter().skip(most), "smaller finding");
 
     not_worth_fixing(&mut page, &harmless, &run.view, most);
+
+    if medium == Medium::Printed {
+        probes::section::write(&mut page, &run.view, width.min(WIDEST));
+    }
+
+    events::write(&mut page, &run.view, MOST_STORIES);
 
     page.gap();
     coverage(&mut page, &run.view);

@@ -1,16 +1,17 @@
 //! Checks a search's options before there is a job to harm, and then starts the search.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 use std::{fs, path};
 
 use anyhow::{Context, ensure};
 use whyslow_consultant::{Consultant, Input, Steer, View};
 use whyslow_hypotheses::Catalogue;
-use whyslow_instrument::{Agent, Stopper, Target};
+use whyslow_instrument::{Agent, Event, Options, Selection, Stopper, Target};
 use whyslow_store::RunInfo;
 
-use super::Search;
+use super::{Newsreader, Search};
 use crate::destination::Destination;
 use crate::options::SearchOptions;
 use crate::recorder::Recorder;
@@ -22,6 +23,7 @@ use crate::viewer::Viewer;
 pub(crate) struct Plan<'a> {
     options: &'a SearchOptions,
     catalogue: Catalogue,
+    measuring: Options,
     /// Empty without `--history`.
     earlier: View,
     json: Option<Destination>,
@@ -40,12 +42,15 @@ impl<'a> Plan<'a> {
         }
         let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
         let existing = |path: &Option<PathBuf>| fs::canonicalize(path.as_ref()?).ok().filter(|path| path.is_file());
-        if let Some(hypotheses) = existing(&options.hypotheses) {
-            ensure!(existing(&options.json) != Some(hypotheses), "--hypotheses and --json name the same file");
+        for (flag, input) in [("--hypotheses", existing(&options.hypotheses)), ("--select", existing(&options.select))]
+        {
+            ensure!(input.is_none() || existing(&options.json) != input, "{flag} and --json name the same file");
         }
+        let selection = options.select.as_deref().map(Selection::load).transpose()?.map(Arc::new);
+        let measuring = Options { may_patch: options.patch, events: Event::resolve_all(&options.events)?, selection };
         let earlier = options.history.as_ref().map(whyslow_store::load).transpose().context("cannot use --history")?;
         let json = options.json.as_deref().map(Destination::prepare).transpose()?;
-        Ok(Self { options, catalogue, earlier: earlier.unwrap_or_default().view, json })
+        Ok(Self { options, catalogue, measuring, earlier: earlier.unwrap_or_default().view, json })
     }
 
     /// On return the run file exists, and the agent has its first request.
@@ -66,11 +71,7 @@ impl<'a> Plan<'a> {
         // The agent's clock starts with it, so everything slow comes first.
         let recorder = Recorder::create(self.options.output.as_deref(), &info)?;
         let before_agent = Instant::now();
-        let agent = match Agent::start(
-            target,
-            stopper,
-            whyslow_instrument::Options { may_patch: self.options.patch, ..Default::default() },
-        ) {
+        let agent = match Agent::start(target, stopper, self.measuring) {
             Ok(agent) => agent,
             Err(error) => {
                 recorder.discard();
@@ -90,6 +91,7 @@ impl<'a> Plan<'a> {
             sources: Sources::default(),
             json: self.json,
             quiet: self.options.quiet,
+            newsreader: Newsreader::new(Instant::now()),
             viewer: Viewer::default(),
             splicer,
             output: None,

@@ -36,7 +36,7 @@ struct LimitRow {
 
 /// Replaces what the tables hold.
 pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
-    let View { summary, limits, findings, experiments, decisions, phases, lanes, grid, usage, profile, probes } =
+    let View { summary, limits, findings, experiments, decisions, phases, lanes, grid, usage, profile, probes, events } =
         &run.view;
     records::write(database, "run", [&run.info])?;
     records::write(database, "summary", [summary])?;
@@ -47,6 +47,7 @@ pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
     records::write(database, "phases", phases)?;
     records::write(database, "lanes", lanes)?;
     records::write(database, "probes", probes)?;
+    records::write(database, "events", events)?;
     grid::write(database, "cells", grid)?;
     grid::write(database, "usage", usage)?;
     profile::write(database, profile)
@@ -54,7 +55,9 @@ pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
 
 pub(crate) fn read(database: &Connection) -> Result<Run, Fault> {
     let findings: Vec<Finding> = records::read(database, "findings")?;
-    for Finding { history, .. } in &findings {
+    let events: Vec<whyslow_consultant::EventView> = records::read(database, "events")?;
+    let of_events = events.iter().map(|event| &event.per_s.histogram);
+    for history in findings.iter().map(|finding| &finding.history).chain(of_events) {
         Histogram::from_parts(history.width_s(), history.buckets().to_vec()).ok_or(Fault::Invalid("histogram"))?;
     }
     let view = View {
@@ -69,6 +72,7 @@ pub(crate) fn read(database: &Connection) -> Result<Run, Fault> {
         usage: grid::read(database, "usage")?,
         profile: profile::read(database)?,
         probes: records::read(database, "probes")?,
+        events,
     };
     if !has_every_lane(&view) {
         return Err(Fault::Invalid("lane"));

@@ -1,19 +1,22 @@
 //! The Grid view: metrics by resources.
 
+mod column;
 mod draw;
 mod labels;
 mod outline;
+mod probed;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use whyslow_analysis::resources::{Period, Resource, Resources, Statistic};
-use whyslow_metrics::{Axis, Function, Metric};
+use whyslow_analysis::resources::{Period, Probed, Resource, Resources, Statistic};
+use whyslow_metrics::{Axis, Function};
 
 use crate::cursor::Cursor;
 use crate::pane::{Gesture, KeyHelp, Pane, Reaction, Scene, SourceTarget};
+use column::Column;
 use outline::{Outline, Path, Row, Sort};
 
 /// What every cell holds.
@@ -56,8 +59,8 @@ enum Action {
     Show(Axis),
     NextShown,
     StepPhase(isize),
-    Select(Option<Metric>),
-    Sort(Option<Metric>),
+    Select(Option<Column>),
+    Sort(Option<Column>),
     /// Opens or closes the selected row.
     Toggle,
 }
@@ -71,7 +74,7 @@ pub(crate) struct GridPane {
     /// What the user last chose. The cursor is as near to it as the rows allow.
     selected: Path,
     cursor: Cursor,
-    column: Option<Metric>,
+    column: Option<Column>,
     first_column: usize,
     /// What can be clicked, as it was last drawn.
     targets: Vec<(Rect, Action)>,
@@ -90,11 +93,11 @@ impl Default for GridPane {
             axis: Axis::Code,
             phase: None,
             shown: Shown::Value(Statistic::Mean),
-            sort: Sort { metric: Some(Metric::TotalTime), reversed: false },
+            sort: Sort { metric: Some(Column::TOTAL), reversed: false },
             toggled: HashSet::new(),
             selected: Path::new(),
             cursor: Cursor::default(),
-            column: Some(Metric::TotalTime),
+            column: Some(Column::TOTAL),
             first_column: 0,
             targets: Vec::new(),
             table: None,
@@ -121,9 +124,9 @@ impl GridPane {
             }
         };
         if self.rows_filter.as_deref() != Some(scene.filter) {
-            let metrics = table.metrics();
+            let metrics = Column::all(&table, view);
             for metric in [&mut self.column, &mut self.sort.metric] {
-                *metric = metric.map(|metric| if metrics.contains(&metric) { metric } else { Metric::TotalTime });
+                *metric = metric.map(|metric| if metrics.contains(&metric) { metric } else { Column::TOTAL });
             }
             let (sort, statistic, toggled) = (self.sort, self.shown.statistic(), &self.toggled);
             self.rows = Outline { table: &table, scene, sort, statistic, toggled }.rows();
@@ -170,8 +173,9 @@ impl GridPane {
         outline::path(table, &self.rows, self.cursor.index())
     }
 
-    fn column_beside(&self, step: isize, table: &Resources) -> Option<Action> {
-        let columns: Vec<_> = [None].into_iter().chain(table.metrics().into_iter().map(Some)).collect();
+    fn column_beside(&self, step: isize, table: &Resources, scene: &Scene) -> Option<Action> {
+        let columns: Vec<_> =
+            [None].into_iter().chain(Column::all(table, &scene.run.view).into_iter().map(Some)).collect();
         let index = columns.iter().position(|column| *column == self.column)?.checked_add_signed(step)?;
         columns.get(index).copied().map(Action::Select)
     }
@@ -184,6 +188,10 @@ impl GridPane {
         match self.path(table).last() {
             Some(Resource::Function(function) | Resource::Caller(Some(function))) => show(function, None),
             Some(Resource::Line(frame)) => show(&frame.function, frame.line),
+            Some(Resource::Probed(Probed(site))) => {
+                let (function, module) = (site.name.clone(), Some(site.module.clone()));
+                Reaction::ShowSource(SourceTarget { function, module, line: None })
+            }
             _ => Reaction::Say("Select a function or a line to see its source.".to_owned()),
         }
     }
@@ -219,8 +227,8 @@ impl Pane for GridPane {
             Gesture::Key('[') => Action::StepPhase(-1),
             Gesture::Key(']') => Action::StepPhase(1),
             Gesture::Key('s') => Action::Sort(self.column),
-            Gesture::Left => self.column_beside(-1, &table)?,
-            Gesture::Right => self.column_beside(1, &table)?,
+            Gesture::Left => self.column_beside(-1, &table, scene)?,
+            Gesture::Right => self.column_beside(1, &table, scene)?,
             Gesture::Key('f') => return Some(self.show_source(&table)),
             Gesture::Enter if matches!(resource, Resource::Line(_) | Resource::Caller(_)) => {
                 return Some(self.show_source(&table));
@@ -239,6 +247,11 @@ impl Pane for GridPane {
             _ => return None,
         };
         self.act(action, &table, scene)
+    }
+
+    fn function(&mut self, scene: &Scene) -> Option<SourceTarget> {
+        let table = self.refresh(scene);
+        self.show_source(&table).source()
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {

@@ -11,12 +11,13 @@ use whyslow_metrics::{Batch, Capabilities, Function, Limit, Measurement, Request
 
 use crate::budget::{Budget, Demand};
 use crate::cues::Cues;
+use crate::events::Events;
 use crate::findings::findings;
 use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::phases::Phases;
-use crate::probes::Probes;
+use crate::probes::{ProbeNews, Probes};
 use crate::search::Search;
 use crate::steer::Steer;
 use crate::table::Table;
@@ -65,6 +66,7 @@ pub struct Consultant {
     /// The functions that are being counted.
     suspects: Vec<Arc<Function>>,
     probes: Probes,
+    events: Events,
     hosts: Hosts,
     orders: Orders,
     /// Seeded, so that the same inputs always give the same search.
@@ -98,6 +100,7 @@ impl Consultant {
             usage: Usage::default(),
             suspects: Vec::new(),
             probes: Probes::default(),
+            events: Events::default(),
             hosts: Hosts::new(&capabilities),
             orders: Orders::default(),
             search: Search::new(catalogue, settings.threshold, capabilities.refusals, earlier),
@@ -147,6 +150,10 @@ impl Consultant {
         self.news.pop_front()
     }
 
+    pub fn poll_probes(&mut self) -> ProbeNews {
+        self.probes.take_news()
+    }
+
     pub fn view(&self) -> View {
         let mut current = self.phases.since(0.0);
         current.rows.limit(MOST_PROFILE_ROWS, &mut self.random.clone());
@@ -163,6 +170,7 @@ impl Consultant {
             usage: self.usage.grid(),
             profile: ledger.profile_rows(),
             probes: self.probes.view(),
+            events: self.events.view(),
             phases: ledger.phases,
         }
     }
@@ -175,6 +183,7 @@ impl Consultant {
         }
         self.follow_orders(&batch);
         self.probes.take(&mut batch);
+        self.events.take(&mut batch, &mut self.random);
         let now_s = span[1];
         self.search.now_s = now_s;
         self.hosts.hear(batch.host, now_s);

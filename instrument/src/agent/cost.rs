@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use whyslow_metrics::{Measurement, Price};
 
-use super::clock;
+use super::events::Nature;
 use super::raw::RawThread;
+use super::{breakpoints, clock};
 
 // In seconds, inside the job. These are rough figures for a virtual machine, where timers and interrupts cost most.
 const SAMPLE: f64 = 10e-6;
@@ -20,9 +21,19 @@ const FAULT_ALLOWANCE: f64 = 0.003;
 /// Copying one event into a new task, and freeing it.
 const INHERITED_EVENT: f64 = 3.5e-6;
 
+/// A breakpoint's hit, with its copy of the stack. It is an exit from the virtual machine.
+const HIT: f64 = 9e-6;
+/// The interrupts that install, arm and remove one breakpoint in a running thread.
+const TRAP: f64 = 5e-6;
+
 /// A fork and an exec are a birth each.
 const SAMPLES_A_BIRTH: f64 = 3.0;
 const HIGHEST_LEAST_RATE: f64 = 250.0;
+
+/// What breakpoints and their hits cost inside the job.
+pub(super) fn of_breakpoints((traps, hits): (u32, u32)) -> Duration {
+    clock::seconds(f64::from(traps) * TRAP + f64::from(hits) * HIT)
+}
 
 /// The recent mean cost of something, in seconds.
 #[derive(Clone, Copy)]
@@ -113,6 +124,16 @@ impl Activity {
     }
 }
 
+/// What one of the user's events costs the job in a second: its counter, and its sampler if it has one on `processors`.
+pub(super) fn of_named_event(nature: Nature, processors: Option<usize>, activity: Activity) -> f64 {
+    let sampler = processors.map_or(0.0, |processors| {
+        let switch = if nature == Nature::Clock { CLOCK_SWITCH } else { OTHER_SWITCH };
+        activity.switches * switch + activity.births * processors as f64 * INHERITED_EVENT
+    });
+    let faults = if nature == Nature::Fault { activity.faults * COUNTED_FAULT } else { 0.0 };
+    activity.switches * OTHER_SWITCH + activity.births * INHERITED_EVENT + faults + sampler
+}
+
 pub(super) struct Costs {
     /// Reading and unwinding one perf sample.
     pub sample: Tariff,
@@ -120,6 +141,8 @@ pub(super) struct Costs {
     /// One instant of sampling by stops, in whyslow, its helper and the job.
     pub stop_round: Tariff,
     pub contention: Tariff,
+    /// One burst of breakpoints, in whyslow and the job.
+    pub burst: Tariff,
     pub activity: Activity,
     processors: usize,
     has_perf: bool,
@@ -132,6 +155,7 @@ impl Costs {
             moment: Tariff::new(30e-6),
             stop_round: Tariff::new(150e-6),
             contention: Tariff::new(30e-6),
+            burst: Tariff::new(100e-6),
             activity: Activity { user: 1.0, running: 1.0, ..Activity::default() },
             processors,
             has_perf,
@@ -179,12 +203,14 @@ impl Costs {
             per_hertz: busy.max(0.1) * (SAMPLE + self.sample.mean()),
         };
         let price = |measurement| match measurement {
-            Measurement::CpuStacks | Measurement::FaultStacks if !self.has_perf => {
+            Measurement::CpuStacks | Measurement::FaultStacks | Measurement::SystemCalls if !self.has_perf => {
                 Price { standing: 0.0, per_hertz: self.stop_round.mean() }
             }
             Measurement::CpuStacks => perf(measurement, self.activity.user.midpoint(self.activity.running)),
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
-            Measurement::SystemCalls | Measurement::AllocationSizes => Price { standing: 0.0, per_hertz: SAMPLE },
+            Measurement::SystemCalls | Measurement::AllocationSizes => {
+                Price { standing: 0.0, per_hertz: self.burst.mean() / breakpoints::calls_a_burst(measurement) }
+            }
             Measurement::CallCounts => Price { standing: 0.0, per_hertz: 1e-3 },
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },
             Measurement::Contention => {

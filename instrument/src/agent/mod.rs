@@ -6,9 +6,11 @@
 #[cfg(target_arch = "x86_64")]
 #[path = "x86_64.rs"]
 mod arch;
+mod breakpoints;
 mod clock;
 mod contention;
 mod cost;
+mod events;
 mod job;
 mod naming;
 mod perf;
@@ -28,6 +30,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use whyslow_metrics::{Batch, Capabilities, Measurement, Request};
 
+pub use events::{Event, EventError};
 use job::Job;
 use proc::Allowance;
 use raw::Notices;
@@ -52,6 +55,8 @@ pub struct Target {
 pub struct Options {
     /// The search may put counters into the job's code.
     pub may_patch: bool,
+    pub events: Vec<Event>,
+    pub selection: Option<Arc<crate::Selection>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +112,12 @@ impl Agent {
         if !options.may_patch {
             refuse(Measurement::CallCounts, "needs --patch");
         }
+        if let Err(reason) = &survey.breakpoints {
+            refuse(Measurement::AllocationSizes, reason);
+            if survey.perf.is_ok() || stopper.is_none() {
+                refuse(Measurement::SystemCalls, reason);
+            }
+        }
         if let Err(obstacle) = &survey.perf {
             let consequence = if stopper.is_some() {
                 "running code was sampled by brief stops, and very short processes may have been missed"
@@ -124,15 +135,17 @@ impl Agent {
         let job =
             Job::new(target, helper, Allowance::new(descriptors / 3)).ok_or(AgentError::NoSuchProcess(target.pid))?;
         let (stops, excused) = (Stops::new(stopper, survey.perf.is_ok()), Arc::new(Excused::default()));
-        let sampling =
+        let mut sampling =
             Sampling::new(job, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
+        sampling.count_events(&options.events, &Allowance::new(descriptors / 8));
         capabilities.prices = sampling.prices();
 
         let (commands, orders) = channel::bounded(BACKLOG);
         let (raw_sender, raw_batches) = channel::bounded(BACKLOG);
         let (sender, batches) = channel::bounded(BACKLOG);
         let named = |name: &str| thread::Builder::new().name(name.into());
-        named("naming").spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before))?;
+        let selection = options.selection.clone();
+        named("naming").spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before, selection))?;
         let sampling = named("sampling").spawn(move || sampling.run(&orders, raw_sender))?.thread().clone();
         Ok(Self { capabilities, commands, sampling, batches, is_job_waiting: target.launched.into() })
     }

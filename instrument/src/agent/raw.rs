@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_metrics::{Awaited, Batch, Counts, Limit, Object, Thread, ThreadId, Wait};
 use whyslow_symbols::{Location, Trace};
 
@@ -14,6 +14,10 @@ pub(super) struct RawBatch {
     pub batch: Batch,
     pub threads: Vec<RawThread>,
     pub moments: Vec<RawMoment>,
+    pub examined: FxHashMap<ThreadId, Examined>,
+    /// Running threads are sampled by stops.
+    pub is_stopping: bool,
+    pub event_samples: Vec<super::events::EventSample>,
     /// The instant at which the search started.
     pub origin: Duration,
 }
@@ -54,6 +58,30 @@ pub(super) enum SampleKind {
     Kernel,
     Fault,
     Miss,
+}
+
+/// What breakpoints found in one thread.
+pub(super) struct Examined {
+    pub places: Vec<CallPlace>,
+    /// At its system calls. Absent until the usual ones have all been tried.
+    pub looks: Option<u32>,
+    /// The calls that were seen, and the sum of their sizes.
+    pub allocations: FxHashMap<Trace, (u32, u64)>,
+}
+
+/// System calls with one stack and object.
+pub(super) struct CallPlace {
+    pub trace: Trace,
+    pub object: Option<Arc<Object>>,
+    pub is_small: bool,
+    /// Of the thread's recent running time.
+    pub share: f64,
+    /// The batch's looks that found the thread inside one.
+    pub samples: u32,
+    /// The calls that were seen to end in the batch, and the bytes that they moved.
+    pub seen: u32,
+    pub bytes: u64,
+    pub calls_per_s: Option<f64>,
 }
 
 pub(super) struct RawMoment {

@@ -3,6 +3,7 @@
 mod chart;
 mod flame;
 mod graph;
+mod probes;
 mod timeline;
 
 use askama::Template;
@@ -45,6 +46,13 @@ impl Report<'_> {
     /// The page's policy lets only the script with this hash run.
     fn script_hash(&self) -> String {
         BASE64_STANDARD.encode(Sha256::digest(SCRIPT))
+    }
+
+    /// With the label of its top. Absent if the event never happened.
+    fn event_rates(&self, event: &whyslow_consultant::EventView) -> Option<(chart::Plot, String)> {
+        let rates = self.axis.values(&event.per_s.histogram);
+        let top = rates.iter().flatten().copied().reduce(f64::max).filter(|top| *top > 0.0)?;
+        Some((chart::Plot::new(&rates, top)?, crate::events::amount(event, top)))
     }
 
     /// Where and when it ran, as far as that is known.

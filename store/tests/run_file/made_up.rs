@@ -1,6 +1,7 @@
 //! Seeded runs that use every field.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use whyslow_consultant::*;
@@ -43,7 +44,21 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
             }),
             ended: rng.bool(),
         }),
-        probes: Vec::new(),
+        probes: many(rng, size.min(3), probe),
+        events: many(rng, size.min(2), |rng| whyslow_consultant::EventView {
+            name: name(rng),
+            unit: maybe(rng, name),
+            includes_kernel: rng.bool(),
+            total: maybe(rng, Rng::f64),
+            counted_share: maybe(rng, Rng::f64),
+            per_s: Cell { current: maybe(rng, Rng::f64), histogram: histogram(rng) },
+            places: many(rng, size.min(3), |rng| whyslow_consultant::EventPlace {
+                frame: pick(rng, &frames),
+                amount: rng.f64(),
+                samples: rng.u64(..),
+            }),
+            unsampled: maybe(rng, name),
+        }),
         usage: grid.clone(),
         grid,
         profile: many(rng, 10 * size, |rng| profile_row(rng, &frames)),
@@ -61,6 +76,49 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
         tags: many(rng, size.min(3), |rng| (name(rng), name(rng))).into_iter().collect(),
     };
     Run { info, view }
+}
+
+fn probe(rng: &mut Rng) -> ProbeView {
+    let id = ProbeId(rng.u32(..));
+    let points = [Point::Calls, Point::CallSite(Some(name(rng))), Point::LoopHead(None), Point::Variable(Format::Hex)];
+    let firings = [Firing::Always, Firing::Once, Firing::Every(Duration::from_nanos(rng.u64(..)))];
+    let logs = vec![
+        Logged::Argument(rng.u8(..), Format::Int),
+        Logged::Return(Format::Double),
+        Logged::Variable(name(rng), Format::Long),
+    ];
+    let (point, firing) = (pick(rng, &points), pick(rng, &firings));
+    ProbeView {
+        id,
+        probe: Probe { text: name(rng), module: maybe(rng, name), name: name(rng), point, firing, logs },
+        added_at_s: rng.f64(),
+        removed_at_s: maybe(rng, Rng::f64),
+        sites: many(rng, 2, |rng| site(rng, id)),
+        problems: many(rng, 1, |rng| ProbeProblem { probe: id, name: maybe(rng, name), sentence: Some(name(rng)) }),
+    }
+}
+
+fn site(rng: &mut Rng, probe: ProbeId) -> SiteView {
+    SiteView {
+        site: ProbeSite { probe, name: name(rng), module: name(rng), detail: maybe(rng, name) },
+        hits: rng.u64(..),
+        latency: maybe(rng, |rng| Latency {
+            calls: rng.u64(..),
+            total_s: rng.f64(),
+            squares: rng.f64(),
+            min_s: rng.f64(),
+            max_s: rng.f64(),
+            buckets: many(rng, 3, |rng| LatencyBucket { up_to_s: rng.f64(), calls: rng.u64(..) }),
+        }),
+        value: maybe(rng, Rng::f64),
+        history: maybe(rng, |rng| SiteHistory {
+            hits_per_s: histogram(rng),
+            busy: histogram(rng),
+            value: histogram(rng),
+        }),
+        log: many(rng, 2, |rng| LogEntry { at_s: rng.f64(), text: name(rng) }),
+        missing_entries: rng.u64(..),
+    }
 }
 
 fn source_note(rng: &mut Rng) -> SourceNote {

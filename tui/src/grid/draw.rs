@@ -10,8 +10,9 @@ use whyslow_metrics::{Axis, Cell, Metric};
 use whyslow_report::names::elide;
 use whyslow_report::words::{duration, percent};
 
+use super::column::{Column, rate};
 use super::outline::Row;
-use super::{Action, GridPane, Shown, labels};
+use super::{Action, GridPane, Shown, labels, probed};
 use crate::chart::{Chart, sparkline};
 use crate::pane::Scene;
 use crate::plain::draw_rule;
@@ -26,11 +27,11 @@ const ROOMY: u16 = 16;
 struct Columns<'a> {
     name_width: u16,
     width: u16,
-    metrics: &'a [Metric],
+    metrics: &'a [Column],
 }
 
 impl Columns<'_> {
-    fn cells(&self, line: Rect) -> impl Iterator<Item = (Metric, Rect)> {
+    fn cells(&self, line: Rect) -> impl Iterator<Item = (Column, Rect)> {
         let cell = move |index: u16| Rect::new(line.x + self.name_width + index * self.width, line.y, self.width, 1);
         self.metrics.iter().copied().zip((0..).map(cell).map(move |cell| cell.intersection(line)))
     }
@@ -47,8 +48,8 @@ impl GridPane {
             let text = if scene.live { " Nothing has been measured yet." } else { " Nothing was measured." };
             return Line::styled(text, scene.theme.faint).render(body, buffer);
         }
-        let metrics = table.metrics();
-        let columns = self.columns(&metrics, area.width);
+        let metrics = Column::all(table, &scene.run.view);
+        let columns = self.columns(&metrics, area.width, scene);
         self.headings(&columns, &metrics, headings, buffer, scene);
         let window = self.cursor.window(body, self.rows.len());
         for (index, line) in window.zip(body.rows()) {
@@ -62,8 +63,10 @@ impl GridPane {
     }
 
     /// As many as fit, scrolled as little as keeps the selected one in sight.
-    fn columns<'a>(&mut self, metrics: &'a [Metric], width: u16) -> Columns<'a> {
+    fn columns<'a>(&mut self, metrics: &'a [Column], width: u16, scene: &Scene) -> Columns<'a> {
         let each = if self.shown == Shown::Histogram { HISTOGRAM_COLUMNS } else { VALUE_COLUMNS };
+        let headings = metrics.iter().map(|metric| Line::raw(metric.heading(&scene.run.view)).width() as u16 + 2);
+        let each = headings.fold(each, u16::max);
         let room = width.saturating_sub(1);
         let count = usize::from(room.saturating_sub(NAME_COLUMNS[0]) / each).clamp(1, metrics.len());
         let selected = metrics.iter().position(|metric| Some(*metric) == self.column).unwrap_or(0);
@@ -108,7 +111,7 @@ impl GridPane {
         }
     }
 
-    fn headings(&mut self, columns: &Columns, all: &[Metric], line: Rect, buffer: &mut Buffer, scene: &Scene) {
+    fn headings(&mut self, columns: &Columns, all: &[Column], line: Rect, buffer: &mut Buffer, scene: &Scene) {
         let theme = scene.theme;
         let name = (None, Rect { width: columns.name_width, ..line });
         for (metric, place) in columns.cells(line).map(|(metric, place)| (Some(metric), place)).chain([name]) {
@@ -120,9 +123,8 @@ impl GridPane {
             let style =
                 if self.column == metric { theme.heading.patch(theme.accent).underlined() } else { theme.heading };
             let text = match metric {
-                Some(metric) => {
-                    Line::from(Span::styled(format!("{mark}{}", labels::metric(metric).0), style)).right_aligned()
-                }
+                Some(metric) => Line::from(Span::styled(format!("{mark}{}", metric.heading(&scene.run.view)), style))
+                    .right_aligned(),
                 None => Line::from_iter([Span::raw(" "), Span::styled(format!("resource{mark}"), style)]),
             };
             text.render(place, buffer);
@@ -161,10 +163,20 @@ impl GridPane {
         if is_selected {
             buffer.set_style(name_place, theme.selected.not_dim());
         }
+        if let Resource::Probed(place) = &node.resource
+            && let Some(site) = place.find(view)
+        {
+            let rest = Rect { x: name_place.right(), ..line }.intersection(line);
+            return probed::draw_row(site, table.period().extent(), rest, buffer, scene);
+        }
         for (metric, place) in columns.cells(line) {
+            let is_event = matches!(metric, Column::Event(_));
             let (text, is_faint) = match self.shown {
-                Shown::Value(statistic) => figure(table.value(view, node, metric, statistic)),
-                Shown::Histogram => table.history(view, node, metric).map_or(figure(None), |cell| {
+                Shown::Value(statistic) => match metric.value(table, view, node, statistic) {
+                    Some(per_s) if is_event => (rate(per_s), per_s == 0.0),
+                    threads => figure(threads),
+                },
+                Shown::Histogram => metric.history(table, view, node).map_or(figure(None), |cell| {
                     let (span, width) = (table.period().extent(), usize::from(columns.width - 1));
                     (sparkline(&cell.histogram, span, top(&cell).max(1.0), width), is_none(cell.maximum()))
                 }),
@@ -186,9 +198,14 @@ impl GridPane {
 
     fn detail(&self, table: &Resources, node: &Node, area: Rect, buffer: &mut Buffer, scene: &Scene) {
         let (theme, view) = (scene.theme, &scene.run.view);
-        let metric = self.column.unwrap_or(Metric::TotalTime);
+        if let Resource::Probed(place) = &node.resource
+            && let Some(site) = place.find(view)
+        {
+            return probed::draw_detail(site, table.period().extent(), area, buffer, scene);
+        }
+        let metric = self.column.unwrap_or(Column::TOTAL);
         let [_, figures, chart] = Layout::vertical([1.into(), 1.into(), Constraint::Fill(1)]).areas(area);
-        let meaning = format!(": {}", labels::metric(metric).1);
+        let meaning = format!(": {}", metric.meaning(view));
         let name =
             elide(&labels::resource(&node.resource, view), usize::from(area.width).saturating_sub(meaning.len() + 4));
         let named = vec![Span::styled(name, theme.heading), meaning.into()];
@@ -197,32 +214,32 @@ impl GridPane {
             return;
         }
 
+        let label: fn(f64) -> String = if matches!(metric, Column::Event(_)) { rate } else { percent };
         let said = |statistic| {
-            let value = table.value(view, node, metric, statistic)?;
-            Some(format!("{} {}", Shown::Value(statistic).name(), percent(value)))
+            let value = metric.value(table, view, node, statistic)?;
+            Some(format!("{} {}", Shown::Value(statistic).name(), label(value)))
         };
-        let unknown_s = table.unknown_wait_s(node, metric);
-        let time = match table.time_s(node, metric) {
-            Some(time_s) if unknown_s > 0.05 * time_s => format!("at least {}", duration(time_s)),
-            Some(time_s) => format!("{} in all", duration(time_s)),
-            None => "not measured, which is not the same as zero".to_owned(),
-        };
+        let sum = metric.sum(table, view, node).unwrap_or("not measured, which is not the same as zero".to_owned());
         let statistics = [Statistic::Mean, Statistic::Minimum, Statistic::Maximum, Statistic::Current];
-        let parts: Vec<String> = [time].into_iter().chain(statistics.into_iter().filter_map(said)).collect();
+        let parts: Vec<String> = [sum].into_iter().chain(statistics.into_iter().filter_map(said)).collect();
         Line::raw(format!("  {}", parts.join("   "))).render(figures, buffer);
 
         let chart = Rect { width: chart.width.saturating_sub(1), ..chart };
-        match table.history(view, node, metric) {
+        match metric.history(table, view, node) {
             Some(cell) => Chart {
                 histogram: &cell.histogram,
                 span: table.period().extent(),
                 top: top(&cell),
-                label: percent,
+                label,
                 threshold: None,
                 phases: &view.phases,
                 theme,
             }
             .render(chart, buffer),
+            None if matches!(metric, Column::Event(_)) => {
+                Line::styled("  No history: an event has one only for the whole job.", theme.faint)
+                    .render(chart, buffer);
+            }
             None if view.usage.cells().next().is_none() => {
                 Line::styled("  No history: this run holds only means.", theme.faint).render(chart, buffer);
             }
@@ -257,7 +274,8 @@ fn top(cell: &Cell) -> f64 {
 }
 
 /// The colours of the Timeline.
-fn tint(metric: Metric, scene: &Scene) -> Style {
+fn tint(column: Column, scene: &Scene) -> Style {
+    let Column::Time(metric) = column else { return scene.theme.accent };
     match metric {
         Metric::TotalTime => Style::new(),
         Metric::UserTime | Metric::AllocatorTime => scene.theme.computing,

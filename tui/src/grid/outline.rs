@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use whyslow_analysis::resources::{Node, Resource, Resources, Statistic};
-use whyslow_metrics::Metric;
 
-use super::labels;
+use super::{Column, labels};
 use crate::pane::Scene;
 
 /// The resources from the whole job down to a row. It finds that row again after a refresh.
@@ -14,7 +13,7 @@ pub(super) type Path = Vec<Resource>;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Sort {
     /// By name without one.
-    pub(super) metric: Option<Metric>,
+    pub(super) metric: Option<Column>,
     pub(super) reversed: bool,
 }
 
@@ -73,13 +72,14 @@ impl Outline<'_> {
         admitted
     }
 
-    /// Lines stay before callers, and remainders last. Rows without the statistic go by their mean.
+    /// Probes come first, lines stay before callers, and remainders last. Rows without the statistic go by their mean.
     fn sorted(&self, children: impl Iterator<Item = usize>) -> Vec<usize> {
         let (nodes, view) = (self.table.nodes(), &self.scene.run.view);
         let keyed = |index: usize| {
-            let value = |statistic| self.table.value(view, &nodes[index], self.sort.metric?, statistic);
+            let value = |statistic| self.sort.metric?.value(self.table, view, &nodes[index], statistic);
             let resource = &nodes[index].resource;
-            let group = (resource.is_remainder(), matches!(resource, Resource::Caller(_)));
+            let is_timed = !matches!(resource, Resource::Probed(_));
+            let group = (is_timed, resource.is_remainder(), matches!(resource, Resource::Caller(_)));
             let name = self.sort.metric.is_none().then(|| labels::resource(resource, view).to_lowercase());
             (index, group, [self.statistic, Statistic::Mean].map(value), name)
         };

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use whyslow_consultant::{Phase, ProfileRow};
+use whyslow_consultant::{EventPlace, EventView, Phase, ProfileRow};
 use whyslow_metrics::{CodeFocus, Focus, Metric, Object, ObjectKind, State, Wait};
 use whyslow_store::Run;
 use whyslow_tui::Progress;
@@ -39,6 +39,24 @@ fn grid(run: Run) -> Ui {
     let mut ui = Ui::new(run);
     ui.keys("3");
     ui
+}
+
+#[test]
+fn an_event_is_a_column_with_no_false_zero() {
+    let mut run = run();
+    let frame = stack(FILE, "grow_table:50").own_frame().unwrap().clone();
+    let counted = |name: &str| EventView { name: name.into(), total: Some(48_000.0), ..EventView::default() };
+    let places = vec![EventPlace { frame, amount: 36_000.0, samples: 100 }];
+    run.view.events = vec![EventView { places, ..counted("page-faults") }, counted("cs")];
+    let screen = grid(run).screen();
+    let cells = |name: &str| {
+        let line = screen.lines().find_map(|line| Some(line.split_once(name)?.1)).unwrap_or_else(|| panic!("{screen}"));
+        line.split_whitespace().skip(1).take(2).collect::<Vec<_>>()
+    };
+    assert_eq!(cells("resource"), ["page-faults", "cs"], "{screen}");
+    assert_eq!(cells("whole job"), ["4.00k/s", "4.00k/s"], "{screen}");
+    assert_eq!(cells("grow_table"), ["3.00k/s", "·"], "{screen}");
+    assert_eq!(cells("(no stack sampled)"), ["1.00k/s", "4.00k/s"], "{screen}");
 }
 
 #[track_caller]

@@ -15,8 +15,8 @@ use rustc_hash::FxHashMap;
 use whyslow_metrics::{ProcessId, Thread, ThreadId};
 use whyslow_symbols::{Registers, Trace};
 
-pub(super) use code::MOST_STACK_BYTES;
-use code::{Code, Tracer};
+pub(super) use code::{MOST_STACK_BYTES, Tracer};
+use code::Code;
 use discover::Discovery;
 use dormancy::Dormitory;
 use ledger::RecentShare;
@@ -57,6 +57,8 @@ pub(super) struct Job {
     pub tasks: FxHashMap<u32, Task>,
     pub tracer: Tracer,
     pub lost_samples: u64,
+    /// Those of the open batch.
+    pub event_samples: Vec<super::events::EventSample>,
     /// Threads and processes created in the open batch.
     pub births: u32,
     /// The tasks that ended in the open batch, and when.
@@ -85,6 +87,7 @@ impl Job {
             tasks: FxHashMap::default(),
             tracer: Tracer::new(),
             lost_samples: 0,
+            event_samples: Vec::new(),
             births: 0,
             ended: Vec::new(),
             queueing: RecentShare::default(),
@@ -147,6 +150,7 @@ impl Job {
         {
             self.samples_held += 1;
             task.samples.push(Sample { at, kind, period, trace });
+            task.sampled_at = Some(registers.ip);
             task.note_activity(at);
         }
     }

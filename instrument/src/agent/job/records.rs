@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use whyslow_symbols::Registers;
 
-use super::{Code, Job};
+use super::{Code, Job, MOST_SAMPLES};
+use crate::agent::events::EventSample;
 use crate::agent::perf::{Record, Settings, Source};
 use crate::agent::raw::SampleKind;
 
@@ -32,6 +33,14 @@ impl Job {
             Source::Faults => SampleKind::Fault,
             Source::Misses => SampleKind::Miss,
             Source::Clock | Source::SideBand => SampleKind::User,
+            Source::Named(index, _) => {
+                if self.held != Some(pid) && self.event_samples.len() < MOST_SAMPLES {
+                    let sample = |trace| EventSample { event: index.into(), amount: settings.period as f64, trace };
+                    let sample = self.trace(tid, registers, stack).map(sample);
+                    self.event_samples.extend(sample);
+                }
+                return;
+            }
         };
         if self.held != Some(pid) {
             self.add_sample(tid, at, (kind, settings.period), registers, stack);

@@ -1,9 +1,11 @@
 //! The naming thread. It turns raw batches into batches, and may be slow, as it reads symbols.
 
+mod calls;
 mod classify;
 mod moments;
 mod openmp;
 mod places;
+mod selecting;
 mod system;
 mod teams;
 
@@ -17,11 +19,13 @@ use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId
 use whyslow_symbols::Namer;
 
 use places::{Place, Places, placeless};
+use selecting::Selecting;
 use system::{FaultCost, Yields};
 use teams::Teams;
 
-use super::raw::{RawBatch, RawThread, SampleKind};
+use super::raw::{Examined, RawBatch, RawThread, SampleKind};
 use super::{Excused, clock};
+use crate::Selection;
 
 const MOST_STATES: usize = 1 << 14;
 const MOST_PROGRAMS: usize = 256;
@@ -46,14 +50,24 @@ struct Naming {
     running_states: FxHashMap<Arc<Stack>, State>,
     fault_cost: FaultCost,
     teams: Teams,
+    /// Stops find system time, where otherwise breakpoints do.
+    is_stopping: bool,
 }
 
 /// `spent_before` is the process's processor time at the start of the search.
-pub(super) fn run(input: &Receiver<RawBatch>, output: &Sender<Batch>, excused: &Excused, spent_before: Duration) {
+pub(super) fn run(
+    input: &Receiver<RawBatch>,
+    output: &Sender<Batch>,
+    excused: &Excused,
+    spent_before: Duration,
+    selection: Option<Arc<Selection>>,
+) {
+    let mut selecting = selection.map(Selecting::new);
     let mut naming = Naming::default();
     let mut charged = spent_before;
     for raw in input {
         let mut batch = naming.name(raw);
+        selecting.iter_mut().for_each(|selecting| selecting.apply(&mut batch));
         excused.add(naming.namer.take_first_reading_time());
         let spent = clock::process_cpu_time().saturating_sub(excused.total());
         batch.cost += spent.saturating_sub(charged);
@@ -67,17 +81,21 @@ pub(super) fn run(input: &Receiver<RawBatch>, output: &Sender<Batch>, excused: &
 impl Naming {
     fn name(&mut self, raw: RawBatch) -> Batch {
         let (moments, mut waits) = self.name_moments(&raw);
-        let RawBatch { mut batch, threads, .. } = raw;
-        batch.moments = moments;
+        let RawBatch { mut batch, threads, examined, is_stopping, event_samples, .. } = raw;
+        (batch.moments, self.is_stopping) = (moments, is_stopping);
+        for sample in event_samples {
+            batch.events[sample.event].samples.push((self.namer.stack(&sample.trace), sample.amount));
+        }
         // Threads that have ended or fallen dormant are left behind here.
         let mut earlier = std::mem::take(&mut self.whereabouts);
         for raw in threads {
             let id = raw.thread.id;
             let mut whereabouts = earlier.remove(&id).unwrap_or_default();
-            let report = self.report(raw, waits.remove(&id).unwrap_or_default(), &mut whereabouts, &batch);
+            let report = self.report(raw, examined.get(&id), waits.remove(&id).unwrap_or_default(), &mut whereabouts, &batch);
             batch.threads.push(report);
             self.whereabouts.insert(id, whereabouts);
         }
+        batch.sized_calls = examined.values().flat_map(|examined| self.sized_calls(examined)).collect();
         self.teams.find_serial_time(&mut batch);
         batch.limits.extend(self.namer.take_problems());
         batch
@@ -86,6 +104,7 @@ impl Naming {
     fn report(
         &mut self,
         raw: RawThread,
+        examined: Option<&Examined>,
         waits: Vec<Place>,
         whereabouts: &mut Whereabouts,
         batch: &Batch,
@@ -126,7 +145,12 @@ impl Naming {
             slices.extend(whereabouts.yields.charge(&mut system, &user));
         }
         slices.extend(user);
-        slices.extend(whereabouts.kernel.divide(system, kernel, period(Measurement::CpuStacks), State::Kernel));
+        if batch.rates.contains_key(&Measurement::SystemCalls) && !self.is_stopping {
+            slices.extend(self.divide_calls(system, &raw, examined, &slices));
+        } else {
+            let period = [Measurement::CpuStacks, Measurement::SystemCalls].into_iter().filter_map(period).min();
+            slices.extend(whereabouts.kernel.divide(system, kernel, period, State::Kernel));
+        }
         slices.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
         slices.extend([
             if system::only_yields(&raw) {

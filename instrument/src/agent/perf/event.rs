@@ -9,6 +9,7 @@ use perf_event_open_sys::bindings as abi;
 use whyslow_metrics::Measurement;
 
 use crate::agent::arch;
+use crate::agent::events::Code;
 use crate::sys::ring::close_on_exec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,8 @@ pub(crate) enum Source {
     Clock,
     Faults,
     Misses,
+    /// One of the user's events, with its index among them.
+    Named(u8, Code),
 }
 
 impl Source {
@@ -26,6 +29,16 @@ impl Source {
         (Self::Faults, Measurement::FaultStacks),
         (Self::Misses, Measurement::CacheMisses),
     ];
+
+    fn bit(self) -> u8 {
+        match self {
+            Self::SideBand => 0,
+            Self::Clock => 1,
+            Self::Faults => 2,
+            Self::Misses => 3,
+            Self::Named(index, _) => 4 + index,
+        }
+    }
 }
 
 /// The sources whose events a task has, its own or inherited.
@@ -34,11 +47,11 @@ pub(crate) struct Coverage(u8);
 
 impl Coverage {
     pub(crate) fn has(self, source: Source) -> bool {
-        self.0 & 1 << source as u8 != 0
+        self.0 & 1 << source.bit() != 0
     }
 
     pub(crate) fn set(&mut self, source: Source, covered: bool) {
-        self.0 = self.0 & !(1 << source as u8) | u8::from(covered) << source as u8;
+        self.0 = self.0 & !(1 << source.bit()) | u8::from(covered) << source.bit();
     }
 }
 
@@ -50,7 +63,7 @@ pub(crate) struct Settings {
     pub stack_bytes: usize,
 }
 
-fn builder(tid: u32, cpu: Option<usize>) -> Builder<'static> {
+pub(super) fn builder(tid: u32, cpu: Option<usize>) -> Builder<'static> {
     let mut builder = Builder::new().kind(Software::DUMMY).observe_pid(tid as i32);
     // Events that share a ring must share a clock.
     builder.clockid(Clock::MONOTONIC).sample_id_all(true);
@@ -61,7 +74,7 @@ fn builder(tid: u32, cpu: Option<usize>) -> Builder<'static> {
     }
 }
 
-fn build(builder: Builder) -> io::Result<Counter> {
+pub(super) fn build(builder: Builder) -> io::Result<Counter> {
     let counter = builder.build()?;
     close_on_exec(counter.as_raw_fd());
     Ok(counter)
@@ -75,6 +88,13 @@ pub(super) fn open_ring_owner(cpu: usize) -> io::Result<Counter> {
     build(builder)
 }
 
+/// Opens an event that only counts: in the task, and in its future threads and children.
+pub(crate) fn open_counter(code: Code, tid: u32, from_exec: bool) -> io::Result<Counter> {
+    let mut builder = code.apply(builder(tid, None));
+    builder.inherit(true).enabled(!from_exec).enable_on_exec(from_exec);
+    build(builder)
+}
+
 /// Opens an event that the task's future threads and children inherit.
 pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Result<Counter> {
     let mut builder = builder(tid, cpu);
@@ -83,6 +103,7 @@ pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Resu
         Source::Clock => builder.kind(Software::CPU_CLOCK),
         Source::Faults => builder.kind(Software::PAGE_FAULTS),
         Source::Misses => builder.kind(Hardware::CACHE_MISSES),
+        Source::Named(_, code) => code.apply(builder),
     };
     builder.inherit(true).enabled(true);
     if settings.source == Source::SideBand {

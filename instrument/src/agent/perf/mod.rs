@@ -1,6 +1,7 @@
 //! The perf events that are open on the job. Even a disabled event costs the job at every context switch, so what is
 //! not wanted is closed, and with nothing wanted there is no `Perf` at all.
 
+mod burst;
 mod event;
 mod record;
 mod rings;
@@ -13,7 +14,8 @@ use nix::errno::Errno;
 use perf_event::Counter;
 use rustc_hash::FxHashMap;
 
-pub(super) use event::{Coverage, Settings, Source, open};
+pub(super) use burst::{Hit, Recorder, Trap, try_breakpoint};
+pub(super) use event::{Coverage, Settings, Source, open, open_counter};
 pub(super) use record::Record;
 use rings::Rings;
 

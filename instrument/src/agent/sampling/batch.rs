@@ -3,7 +3,7 @@
 use nix::unistd::Pid;
 use whyslow_metrics::{Awaited, Batch, Measurement};
 
-use super::Sampling;
+use super::{Sampling, Stops};
 use crate::agent::clock;
 use crate::agent::contention::Contention;
 use crate::agent::cost::Activity;
@@ -44,14 +44,18 @@ impl Sampling {
         let mut rates = self.rates.clone();
         rates.retain(|measurement, _| match measurement {
             Measurement::WaitStacks | Measurement::Contention => true,
+            Measurement::SystemCalls | Measurement::AllocationSizes if !self.stops.is_in_use() => {
+                self.breakpoints.is_working()
+            }
             _ => open.contains(measurement) || self.stops.is_working(),
         });
         if self.stops.is_in_use() {
             let achieved = self.stops.achieved_rate(activity.running * length.as_secs_f64());
-            for measurement in [Measurement::CpuStacks, Measurement::FaultStacks] {
+            for measurement in Stops::MEASUREMENTS {
                 rates.entry(measurement).and_modify(|rate| *rate = rate.min(achieved));
             }
         }
+        let mut event_samples = std::mem::take(&mut self.job.event_samples);
         let batch = Batch {
             host: self.capabilities.host,
             start: start.saturating_sub(self.origin),
@@ -62,14 +66,26 @@ impl Sampling {
             processors: self.cpus.len() as u32,
             foreign_time,
             cost: self.costs.inside_job((&open, self.samplers.is_following()), activity, length, samples)
-                + self.stops.take_cost(),
+                + self.events.cost(activity, self.cpus.len(), length)
+                + self.stops.take_cost()
+                + std::mem::take(&mut self.breakpoint_cost),
             prices: self.prices(),
+            events: self.events.close_batch(&threads, &mut event_samples),
             lost_samples: std::mem::take(&mut self.job.lost_samples),
             limits: std::mem::take(&mut self.notices.fresh),
             ..Batch::default()
         };
         self.sightings = 0;
-        RawBatch { batch, threads, moments: std::mem::take(&mut self.moments), origin: self.origin }
+        let examined = self.breakpoints.end_batch(&self.job, length);
+        RawBatch {
+            batch,
+            threads,
+            examined,
+            is_stopping: self.stops.is_in_use(),
+            event_samples,
+            moments: std::mem::take(&mut self.moments),
+            origin: self.origin,
+        }
     }
 
     pub(super) fn watch_contention(&mut self) {

@@ -15,8 +15,10 @@ use whyslow_metrics::{Capabilities, Measurement, Price, Request};
 use samplers::Samplers;
 pub(super) use stops::Stops;
 
+use super::breakpoints::Breakpoints;
 use super::contention::Contention;
 use super::cost::Costs;
+use super::events::{Event, Events};
 use super::job::Job;
 use super::proc::Allowance;
 use super::raw::{Notices, RawBatch, RawMoment};
@@ -40,7 +42,11 @@ pub(super) struct Sampling {
     /// The processors that the job may use.
     cpus: Vec<usize>,
     samplers: Samplers,
+    events: Events,
     stops: Stops,
+    breakpoints: Breakpoints,
+    /// What they have cost inside the job, in the open batch.
+    breakpoint_cost: Duration,
     waits: Waits,
     contention: Option<Contention>,
     moments: Vec<RawMoment>,
@@ -70,8 +76,11 @@ impl Sampling {
             rates: BTreeMap::new(),
             cpus: Vec::new(),
             samplers: Samplers::new(events),
+            events: Events::default(),
             costs: Costs::new(1, true),
             stops,
+            breakpoints: Breakpoints::default(),
+            breakpoint_cost: Duration::ZERO,
             waits: Waits::new(),
             contention: None,
             moments: Vec::new(),
@@ -86,6 +95,10 @@ impl Sampling {
         sampling
     }
 
+    pub(super) fn count_events(&mut self, events: &[Event], descriptors: &Allowance) {
+        self.events = Events::open(events, &self.job, descriptors, &mut self.notices);
+    }
+
     pub(super) fn prices(&self) -> BTreeMap<Measurement, Price> {
         self.costs.prices(|measurement| !self.capabilities.refusals.contains_key(measurement), self.interval)
     }
@@ -94,7 +107,7 @@ impl Sampling {
         crate::sys::punctual::wake_punctually();
         let mut batch_end = self.origin + self.interval;
         loop {
-            let wake_at = batch_end.min(self.next_instant).min(self.samplers.drain_due(&self.rates));
+            let wake_at = batch_end.min(self.next_instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
             // `recv_timeout` spins and yields before it sleeps, which costs more than the work in between.
             std::thread::park_timeout(wake_at.saturating_sub(clock::now()));
             match commands.try_recv() {
@@ -112,6 +125,9 @@ impl Sampling {
                 self.take_instant(now);
             } else {
                 self.drain();
+            }
+            if now >= self.breakpoints.due() {
+                self.take_burst();
             }
             if now >= batch_end {
                 batch_end = now + self.interval;
@@ -155,6 +171,8 @@ impl Sampling {
 
     fn reconcile(&mut self) {
         if !self.stops.is_in_use() {
+            self.breakpoints.obey(&self.rates);
+            self.samplers.named = self.events.samplers();
             self.samplers.reconcile(&self.rates, &self.cpus, self.costs.activity, &mut self.job, &mut self.notices);
         }
         self.lap();

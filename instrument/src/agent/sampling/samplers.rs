@@ -29,6 +29,8 @@ struct Opening {
 }
 
 pub(super) struct Samplers {
+    /// The user's events, each with the period that is wanted and the rate that it should give.
+    pub named: Vec<(Source, f64, f64)>,
     perf: Option<Perf>,
     openings: BTreeMap<Source, Opening>,
     descriptors: Allowance,
@@ -49,6 +51,7 @@ impl Samplers {
     pub(super) fn new(descriptors: Allowance) -> Self {
         let (openings, cpus) = Default::default();
         Self {
+            named: Vec::new(),
             perf: None,
             openings,
             descriptors,
@@ -98,7 +101,8 @@ impl Samplers {
     }
 
     pub(super) fn drain_due(&self, rates: &BTreeMap<Measurement, f64>) -> Duration {
-        let rate = Source::SAMPLERS.iter().filter_map(|(_, measurement)| rates.get(measurement)).sum();
+        let rates = Source::SAMPLERS.iter().filter_map(|(_, measurement)| rates.get(measurement));
+        let rate = rates.chain(self.named.iter().map(|(.., rate)| rate)).sum();
         self.perf.as_ref().map_or(Duration::MAX, |perf| perf.drain_due(rate).min(self.faults_end_at))
     }
 
@@ -126,6 +130,7 @@ impl Samplers {
     ) {
         let now = clock::now();
         let is_wanted = Source::SAMPLERS.iter().any(|(_, measurement)| rates.contains_key(measurement));
+        let is_wanted = is_wanted || !self.named.is_empty();
         let is_kept = !rates.is_empty() && activity.is_worth_following(self.cpus.len());
         if !(is_wanted || is_kept) || self.perf.as_ref().is_some_and(|perf| !perf.covers_processors(cpus)) {
             self.close(job);
@@ -149,6 +154,7 @@ impl Samplers {
         }
         let duty = activity.fault_duty();
         let stack_bytes = job.tracer.stack_bytes.min(perf.most_stack_bytes());
+        let mut wanted: Vec<_> = self.named.iter().map(|&(source, period, rate)| (source, period, 2.0, rate)).collect();
         for (source, measurement) in Source::SAMPLERS {
             let Some(rate) = rates.get(&measurement) else {
                 self.openings.remove(&source);
@@ -160,8 +166,11 @@ impl Samplers {
             let (period, tolerance) = match source {
                 Source::Faults => ((activity.faults / activity.running.max(0.01) / rate).max(48.0), 2.0),
                 Source::Misses => ((self.miss_rate / rate).max(1000.0), 2.0),
-                Source::Clock | Source::SideBand => (1e9 / rate.max(activity.rate_for_brief_threads()), 1.25),
+                _ => (1e9 / rate.max(activity.rate_for_brief_threads()), 1.25),
             };
+            wanted.push((source, period, tolerance, rate));
+        }
+        for (source, period, tolerance, rate) in wanted {
             // Each new task is sampled at the same ages, so brief ones need periods that differ widely and often.
             let is_churning = activity.births > CHURN && job.tasks.len() < 16;
             let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.5) } else { (REDRAW, 0.16) };
