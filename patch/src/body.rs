@@ -1,0 +1,103 @@
+//! What the choice of windows needs to know of a function.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use whyslow_structure::{Flow, Program, Routine, falls_through, is_call, is_padding, jump_target};
+
+use crate::Refusal;
+
+/// Padding is not followed further than this.
+const LONGEST_PADDING: u64 = 64;
+
+/// Instructions go by their index in the flow.
+pub(crate) struct Body<'a> {
+    program: &'a Program,
+    pub(crate) flow: Arc<Flow>,
+    /// The first instruction of a call, after any `endbr64`.
+    pub(crate) entry: u64,
+    /// From the entry to the end of the straight run of code that builds the stack frame.
+    prologue: Range<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn of(program: &'a Program, routine: &Routine) -> Result<Self, Refusal> {
+        let flow = program.flow(routine)?;
+        let entry = past_endbr(&flow, flow.entry);
+        let from_entry = flow.instructions.iter().skip_while(|instruction| instruction.ip() < entry);
+        let straight = from_entry.take_while(|instruction| instruction.flow_control() == FlowControl::Next);
+        let end = straight.filter(|instruction| grows_stack(instruction)).last().map_or(entry, Instruction::next_ip);
+        Ok(Self { program, flow, entry, prologue: entry..end })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.flow.instructions.len()
+    }
+
+    pub(crate) fn at(&self, index: usize) -> &Instruction {
+        &self.flow.instructions[index]
+    }
+
+    /// The instructions that start in or just before `addresses`.
+    pub(crate) fn around(&self, addresses: &Range<u64>) -> Range<usize> {
+        let first_from = |address| self.flow.instructions.partition_point(|instruction| instruction.ip() < address);
+        first_from(addresses.start).saturating_sub(1)..first_from(addresses.end)
+    }
+
+    /// Whether no other function's plan may edit it. Two functions can share code.
+    pub(crate) fn owns(&self, index: usize) -> bool {
+        self.program.at(self.at(index).ip()).is_some_and(|owner| owner.range.start == self.flow.entry)
+    }
+
+    pub(crate) fn loops_to_entry(&self) -> bool {
+        self.flow.instructions.iter().filter_map(jump_target).any(|to| to == self.entry || to == self.flow.entry)
+    }
+
+    pub(crate) fn is_reachable(&self, index: usize) -> bool {
+        self.flow.block_at(self.at(index).ip()).is_some_and(|block| self.flow.blocks[block].is_reachable)
+    }
+
+    /// Whether the only way to this instruction is straight from the one before.
+    pub(crate) fn only_follows(&self, index: usize) -> bool {
+        let (previous, address) = (self.at(index - 1), self.at(index).ip());
+        previous.next_ip() == address
+            && falls_through(previous)
+            && !is_call(previous)
+            && !self.may_be_jumped_to(index)
+            && !self.program.is_entered_at(address)
+    }
+
+    /// Whether an unresolved jump may land here. None lands in a frame that is half built.
+    pub(crate) fn may_be_jumped_to(&self, index: usize) -> bool {
+        self.flow.has_unresolved_jumps && !self.prologue.contains(&self.at(index).ip())
+    }
+
+    /// The bytes after an instruction that never run. Those after a function are that function's to use.
+    pub(crate) fn padding_after(&self, index: usize) -> Range<u64> {
+        let start = self.at(index).next_ip();
+        // A case of a table that was not found may begin with a `nop`.
+        let may_run = self.flow.has_unresolved_jumps && self.flow.contains(start);
+        if falls_through(self.at(index)) || may_run || !self.owns(index) {
+            return start..start;
+        }
+        let bytes = self.program.code(start..start.saturating_add(LONGEST_PADDING)).unwrap_or_default();
+        let is_dead = |instruction: &Instruction| {
+            is_padding(instruction)
+                && !(instruction.ip()..instruction.next_ip()).any(|address| self.program.is_entered_at(address))
+        };
+        let dead = Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE).into_iter().take_while(is_dead);
+        start..dead.last().map_or(start, |last| last.next_ip())
+    }
+}
+
+/// Where a probe for `address` goes: an indirect branch must find `endbr64` where it lands.
+pub(crate) fn past_endbr(flow: &Flow, address: u64) -> u64 {
+    let instruction = flow.index_of(address).map(|index| &flow.instructions[index]);
+    instruction.filter(|first| first.mnemonic() == Mnemonic::Endbr64).map_or(address, Instruction::next_ip)
+}
+
+fn grows_stack(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Push
+        || (instruction.mnemonic() == Mnemonic::Sub && instruction.op0_register() == Register::RSP)
+}
