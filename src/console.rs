@@ -35,6 +35,13 @@ pub(crate) fn print(mut text: String) {
     let _ = WRITER.get_or_init(start_writer).try_send(Message::Text(text));
 }
 
+/// For lines that keep coming, which must leave room for the report behind a slow reader.
+pub(crate) fn print_if_room(lines: &[String]) {
+    if !lines.is_empty() && WRITER.get().is_none_or(|writer| writer.len() < QUEUE_LENGTH / 2) {
+        print(lines.join("\n"));
+    }
+}
+
 pub(crate) fn complain(error: &anyhow::Error) {
     print(format!("whyslow: {error:#}"));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{Batch, Probe, ProbeId, ProbeProblem, ProbeReport, ProbeSite};
+use whyslow_metrics::{Batch, LogEntry, Probe, ProbeId, ProbeProblem, ProbeReport, ProbeSite};
 
 use crate::view::{ProbeView, SiteHistory, SiteView};
 
@@ -12,6 +12,16 @@ const MOST_HISTORIES: usize = 64;
 const MOST_PROBLEMS: usize = 256;
 const MOST_LOG_ENTRIES: usize = 256;
 
+/// What the probes have had to say since they were last asked.
+#[derive(Debug, Default)]
+pub struct ProbeNews {
+    /// Each one's probe, by its id and as it was typed, and its sentence.
+    pub problems: Vec<(ProbeId, String, String)>,
+    /// Oldest first.
+    pub entries: Vec<(ProbeSite, LogEntry)>,
+    pub lost_entries: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Probes {
     /// With no sites: those are joined to them only in a view.
@@ -20,6 +30,7 @@ pub(crate) struct Probes {
     histories: usize,
     next_id: u32,
     has_overflowed: bool,
+    news: ProbeNews,
 }
 
 impl Probes {
@@ -75,17 +86,28 @@ impl Probes {
                     .filter(|value| value.is_finite())
                     .for_each(|value| history.value.record(span_s.clone(), *value));
             }
+            self.news.hear(&report);
             add_up(site, report);
         }
     }
 
     fn note(&mut self, problem: ProbeProblem) {
-        let Some(ProbeView { problems, .. }) = self.probes.get_mut(&problem.probe) else { return };
+        let Some(ProbeView { probe, problems, .. }) = self.probes.get_mut(&problem.probe) else { return };
+        if let Some(sentence) = problem.sentence.as_ref().filter(|_| !problems.contains(&problem))
+            && self.news.problems.len() < MOST_PROBLEMS
+        {
+            self.news.problems.push((problem.probe, probe.text.clone(), sentence.clone()));
+        }
         problems.retain(|known| known.name != problem.name);
         self.has_overflowed |= problems.len() == MOST_PROBLEMS;
         if problem.sentence.is_some() && problems.len() < MOST_PROBLEMS {
             problems.push(problem);
         }
+    }
+
+    pub(crate) fn take_news(&mut self) -> ProbeNews {
+        self.news.entries.sort_by(|(_, a), (_, b)| a.at_s.total_cmp(&b.at_s));
+        std::mem::take(&mut self.news)
     }
 
     pub(crate) fn limit(&self) -> Option<String> {
@@ -99,6 +121,14 @@ impl Probes {
             probes.entry(site.site.probe).and_modify(|probe| probe.sites.push(site.clone()));
         }
         probes.into_values().collect()
+    }
+}
+
+impl ProbeNews {
+    fn hear(&mut self, report: &ProbeReport) {
+        let kept = report.log.len().min(MOST_LOG_ENTRIES - self.entries.len());
+        self.entries.extend(report.log[..kept].iter().map(|entry| (report.site.clone(), entry.clone())));
+        self.lost_entries += report.lost_entries + (report.log.len() - kept) as u64;
     }
 }
 

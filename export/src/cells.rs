@@ -1,7 +1,8 @@
 //! The cells of both grids, flattened for formats that are tables.
 
+use whyslow_analysis::probes;
 use whyslow_consultant::{Span, View};
-use whyslow_metrics::{Bucket, Cell, CodeFocus, Focus, Histogram, MachineFocus, Metric};
+use whyslow_metrics::{Bucket, Cell, CodeFocus, Focus, Histogram, MachineFocus, Metric, ProbeSite};
 
 use crate::labels;
 
@@ -12,6 +13,21 @@ pub(crate) const HEADINGS: [&str; 8] = ["unit", "metric", "scope", "code", "modu
 pub(crate) fn cells(view: &View) -> impl Iterator<Item = ([String; HEADINGS.len()], &Cell)> {
     [("share", &view.grid), ("threads", &view.usage)].into_iter().flat_map(move |(unit, grid)| {
         grid.cells().map(move |(metric, focus, cell)| (describe(view, unit, metric, focus), cell))
+    })
+}
+
+/// The histories of probed places, in the same form. The scope is the probe's point.
+pub(crate) fn probe_cells(view: &View) -> impl Iterator<Item = ([String; HEADINGS.len()], Cell)> {
+    probes::sites(view).flat_map(|site| {
+        let ProbeSite { name, module, detail, .. } = &site.seen.site;
+        let own = if site.is_variable() { ("value", "probe-value") } else { ("per-second", "probe-hits") };
+        let busy = site.seen.history.as_ref().filter(|_| site.timing().is_some()).map(|history| &history.busy);
+        [(own, site.history(), site.value()), (("threads", "probe-time"), busy, None)].into_iter().filter_map(
+            move |((unit, metric), histogram, current)| {
+                let description = [unit, metric, site.point(), name, module, "", "", detail.as_deref().unwrap_or("")];
+                Some((description.map(str::to_owned), Cell { current, histogram: histogram?.clone() }))
+            },
+        )
     })
 }
 

@@ -6,8 +6,8 @@ use whyslow_metrics::Histogram;
 use crate::words::{count, duration};
 
 const CELLS: usize = 12;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-const UNMEASURED: char = '·';
+pub(crate) const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+pub(crate) const UNMEASURED: char = '·';
 
 /// The search needs a moment to notice anything, so this much counts as all.
 const NEARLY_ALL: f64 = 0.9;

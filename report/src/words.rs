@@ -25,6 +25,24 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// With three digits, down to nanoseconds, such as "48 ns" or "1.25 ms".
+pub fn fine_duration(seconds: f64) -> String {
+    let (figure, unit) = match seconds {
+        0.0..999.5e-9 => return format!("{:.0} ns", seconds * 1e9),
+        0.0..999.5e-6 => (seconds * 1e6, "µs"),
+        0.0..999.5e-3 => (seconds * 1e3, "ms"),
+        0.0..999.5 => (seconds, "s"),
+        _ => return duration(seconds),
+    };
+    let decimals = usize::from(figure < 99.95) + usize::from(figure < 9.995);
+    format!("{figure:.decimals$} {unit}")
+}
+
+/// Every digit, such as "1,250,000".
+pub fn exact(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", exact(count / 1000), count % 1000) }
+}
+
 pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
         0.0 => "0%".to_owned(),
@@ -94,15 +112,12 @@ pub fn figure(key: &str, value: f64) -> String {
     }
 }
 
-fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     let short = |value: f64| if value < 9.95 { format!("{value:.1}").replace(".0", "") } else { format!("{value:.0}") };
     match value {
         0.0 | 0.1..999.5 => short(value),
         0.001..0.1 => format!("{value:.3}"),
-        999.5..999_999.5 => {
-            let whole = value.round() as u64;
-            format!("{},{:03}", whole / 1000, whole % 1000)
-        }
+        999.5..999_999.5 => exact(value.round() as u64),
         999_999.5..1e9 => format!("{} million", short(value / 1e6)),
         1e9..1e12 => format!("{} billion", short(value / 1e9)),
         _ => format!("{value:.1e}"),

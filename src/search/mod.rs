@@ -1,5 +1,6 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
+mod news;
 mod plan;
 
 use std::io;
@@ -15,6 +16,7 @@ use whyslow_metrics::{Batch, Limit};
 use whyslow_store::{Ending, RunInfo};
 use whyslow_tui::Control;
 
+use self::news::Newsreader;
 pub(crate) use self::plan::Plan;
 use crate::companion::JobOutput;
 use crate::console;
@@ -56,6 +58,7 @@ pub(crate) struct Search {
     sources: Sources,
     json: Option<Destination>,
     quiet: bool,
+    newsreader: Newsreader,
     viewer: Viewer,
     splicer: Splicer,
     output: Option<JobOutput>,
@@ -127,6 +130,19 @@ impl Search {
     fn take_batch(&mut self, batch: Batch) {
         for input in self.splicer.pass(batch, |span| self.viewer.was_job_paused(span)) {
             self.consultant.handle(input);
+        }
+        self.announce_probes();
+    }
+
+    fn announce_probes(&mut self) {
+        let news = self.consultant.poll_probes();
+        if self.viewer.is_watching() {
+            if let Some((_, _, sentence)) = news.problems.into_iter().next() {
+                self.viewer.say(sentence);
+                self.viewer.hurry();
+            }
+        } else if !self.quiet {
+            console::print_if_room(&self.newsreader.read(&news, Instant::now()));
         }
     }
 

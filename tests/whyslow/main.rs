@@ -3,6 +3,7 @@
 mod answers;
 mod attach;
 mod bad_input;
+mod breakpoints;
 mod causes;
 mod commands;
 mod compare;
@@ -12,6 +13,7 @@ mod harmless;
 mod history;
 mod hypotheses;
 mod manual;
+mod probe_reports;
 mod pty;
 mod query;
 mod sandbox;

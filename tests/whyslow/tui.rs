@@ -425,3 +425,20 @@ fn without_a_usable_terminal_the_job_is_not_started() {
     let outcome = shell.sandbox.run("whyslow run -o run -- true 2>/dev/null; setsid --wait whyslow watch run");
     assert!(outcome.status.code() == Some(1) && outcome.stderr.contains("whyslow report"), "{outcome:?}");
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_probe_is_added_and_removed_in_a_live_job() {
+    let shell = Shell::new(Sandbox::new(&["ticker"]));
+    shell.open(&format!("{RUN} ./ticker stop > verdict"));
+    shell.press("7Atick@arg0\r", "arg0=3");
+    shell.press("x", "and removed at");
+    shell.press("Vrate/double\r", "It was 2.5 when last read.");
+    shell.sandbox.touch("stop");
+    shell.pty.wait_for("The job has ended");
+    shell.pty.press("q");
+    shell.await_status(0);
+    assert_eq!(shell.sandbox.read("verdict"), "right\n");
+    let probe = &shell.sandbox.json("report.json")["probes"][0];
+    assert!(probe["function"] == "tick" && probe["calls"].as_u64() > Some(0), "{probe}");
+}

@@ -184,10 +184,10 @@ impl App {
     fn obey(&mut self, input: Input) -> Option<Order> {
         match input {
             Input::Char('q') => return self.quit(),
-            Input::Char(key @ ('n' | 't' | 'b' | 'p' | 'P' | 'w')) => return self.steer(key),
+            Input::Char(key @ ('n' | 't' | 'b' | 'p' | 'P' | 'w' | 'A' | 'V')) => return self.steer(key),
             Input::Char('?') => self.overlay = Some(Overlay::Help(Help::default())),
             Input::Char('/') => self.ask(Question::Filter),
-            Input::Char(digit @ '1'..='6') => self.open(Tab::ALL[digit as usize - '1' as usize]),
+            Input::Char(digit @ '1'..='7') => self.open(Tab::ALL[digit as usize - '1' as usize]),
             Input::NextTab => self.open(self.world.tab.next()),
             Input::PreviousTab => self.open(self.world.tab.previous()),
             Input::Gesture(Gesture::Click(at)) if self.tab_bar.contains(at) => {
@@ -232,6 +232,8 @@ impl App {
             _ if !self.may_steer() => {}
             't' => self.ask(Question::Threshold),
             'b' => self.ask(Question::Budget),
+            'A' => self.ask(Question::Probe),
+            'V' => self.ask(Question::Variable),
             'n' => return Some(self.order(Steer::StartPhase)),
             'p' if self.world.run.view.summary.paused => return Some(self.order(Steer::Resume)),
             'p' => return Some(self.order(Steer::Pause)),
@@ -247,13 +249,21 @@ impl App {
     }
 
     fn order(&mut self, steer: Steer) -> Order {
+        if matches!(steer, Steer::AddProbe(_)) {
+            self.open(Tab::Probes);
+            self.world.filter().clear();
+        }
         self.status.acknowledge(&steer);
         Order::Steer(steer)
     }
 
     fn ask(&mut self, question: Question) {
-        let text = if question == Question::Filter { self.world.filter().clone() } else { String::new() };
-        self.overlay = Some(Overlay::Prompt(Prompt::new(question, text)));
+        let text = match question {
+            Question::Filter => Some(self.world.filter().clone()),
+            Question::Probe => self.panes.get(self.world.tab).function(&self.world.scene()).map(|at| at.function),
+            _ => None,
+        };
+        self.overlay = Some(Overlay::Prompt(Prompt::new(question, text.unwrap_or_default())));
     }
 
     fn answer_prompt(&mut self, mut prompt: Prompt, input: Input) -> Option<Order> {

@@ -14,6 +14,7 @@ mod output;
 mod pane;
 mod panes;
 mod plain;
+mod probes;
 mod search;
 mod source;
 mod theme;

@@ -59,6 +59,12 @@ pub(crate) enum Reaction {
     Say(String),
 }
 
+impl Reaction {
+    pub(crate) fn source(self) -> Option<SourceTarget> {
+        if let Self::ShowSource(target) = self { Some(target) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SourceTarget {
     pub(crate) function: String,
@@ -87,6 +93,11 @@ pub(crate) trait Pane {
     fn keys(&self) -> &'static [KeyHelp];
 
     fn handle(&mut self, gesture: Gesture, scene: &Scene) -> Option<Reaction>;
+
+    /// The selected function, which a new probe starts from.
+    fn function(&mut self, _: &Scene) -> Option<SourceTarget> {
+        None
+    }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene);
 }

@@ -6,6 +6,7 @@ use crate::grid::GridPane;
 use crate::orders::{Control, Options};
 use crate::output::OutputPane;
 use crate::pane::Pane;
+use crate::probes::ProbesPane;
 use crate::search::SearchPane;
 use crate::source::SourcePane;
 use crate::timeline::TimelinePane;
@@ -17,6 +18,7 @@ pub(crate) struct Panes {
     pub(crate) source: SourcePane,
     timeline: TimelinePane,
     pub(crate) output: OutputPane,
+    probes: ProbesPane,
 }
 
 impl Panes {
@@ -28,6 +30,7 @@ impl Panes {
             source: SourcePane::default(),
             timeline: TimelinePane::default(),
             output: OutputPane::new(options.output.clone()),
+            probes: ProbesPane::default(),
         }
     }
 
@@ -39,6 +42,7 @@ impl Panes {
             Tab::Source => &mut self.source,
             Tab::Timeline => &mut self.timeline,
             Tab::Output => &mut self.output,
+            Tab::Probes => &mut self.probes,
         }
     }
 }

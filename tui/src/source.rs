@@ -173,6 +173,12 @@ impl Pane for SourcePane {
         if self.is_in_listing { IN_LISTING } else { IN_TABLE }
     }
 
+    fn function(&mut self, scene: &Scene) -> Option<SourceTarget> {
+        self.update(scene);
+        let Function { name, module, .. } = &*self.selected()?.function;
+        Some(SourceTarget { function: name.clone(), module: Some(module.clone()), line: None })
+    }
+
     fn handle(&mut self, gesture: Gesture, scene: &Scene) -> Option<Reaction> {
         self.absent = None;
         self.update(scene);

@@ -4,7 +4,7 @@ mod syntax;
 
 pub use syntax::parse;
 use whyslow_consultant::{ProbeView, SiteView, View};
-use whyslow_metrics::{Firing, Latency, LatencyBucket, Point};
+use whyslow_metrics::{Firing, Histogram, Latency, LatencyBucket, Point};
 
 /// No clock gives more powers of two.
 const MOST_BUCKETS: usize = 64;
@@ -40,7 +40,7 @@ pub fn sites_of(probe: &ProbeView) -> Vec<Site<'_>> {
     sites
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
     pub fn is_variable(&self) -> bool {
         matches!(self.probe.probe.point, Point::Variable(_))
     }
@@ -80,6 +80,12 @@ impl Site<'_> {
 
     pub fn value(&self) -> Option<f64> {
         self.seen.value.filter(|value| value.is_finite())
+    }
+
+    /// A variable's value, or else hits a second.
+    pub fn history(&self) -> Option<&'a Histogram> {
+        let history = self.seen.history.as_ref()?;
+        Some(if self.is_variable() { &history.value } else { &history.hits_per_s })
     }
 
     /// From the quickest bucket that has calls to the slowest, with the empty ones between them.

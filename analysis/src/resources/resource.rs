@@ -15,6 +15,8 @@ pub enum Resource {
     Line(Arc<Frame>),
     /// Absent where the stack goes no further.
     Caller(Option<Arc<Function>>),
+    /// It has hits, and no time.
+    Probed(super::Probed),
     /// Stacks that have none of the job's own code.
     Runtime,
     /// Time for which there is no stack.

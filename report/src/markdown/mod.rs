@@ -7,6 +7,7 @@ use whyslow_store::Run;
 
 use crate::document::{Document, Excerpt};
 use crate::page::{Line, Tone};
+use crate::probes::section::Card;
 
 #[derive(Template)]
 #[template(path = "report.md", escape = "none")]
@@ -31,6 +32,10 @@ fn paragraph(line: &Line) -> String {
         format!("{}{marked}{}", space(text.starts_with(' ')), space(text.ends_with(' ')))
     };
     line.spans.iter().map(span).collect()
+}
+
+fn charts(card: &Card) -> String {
+    escape::block(&card.charts.iter().map(|(label, chart)| format!("{label:<11}{chart}")).collect::<Vec<_>>())
 }
 
 fn listing(excerpt: &Excerpt) -> String {

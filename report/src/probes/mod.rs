@@ -1,9 +1,13 @@
 //! The user's probes in words, for every format and for the terminal UI.
 
 pub(crate) mod json;
+pub(crate) mod section;
+mod wording;
 
 use whyslow_consultant::ProbeView;
 
+pub use self::section::{latest_entries, span};
+pub use self::wording::{HEADINGS, cells, entry, figures, level, origin, title};
 use crate::words::count;
 
 const NEVER_PLACED: &str = "It was not in place at any time that was seen.";

@@ -3,6 +3,7 @@
 mod browser;
 mod html;
 mod markdown;
+mod probes;
 mod runs;
 
 use std::path::Path;

@@ -217,6 +217,7 @@ pub(crate) fn all_named(name: &str) -> Run {
     let view = &mut run.view;
     (view.summary.threads, view.summary.processes, view.limits) = (3, 2, vec![name.into()]);
     view.summary.ruled_out = strings(&[name]);
+    view.probes = crate::probes::made_up::all_named(name);
     let (host, process) = (HostId(0), name.into());
     view.lanes = vec![Lane { host, process, pid: Some(1), thread: some(), tid: Some(1), latest: None, ended: false }];
     view.experiments = vec![

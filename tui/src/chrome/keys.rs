@@ -19,7 +19,7 @@ pub(super) const ESSENTIAL: &[KeyHelp] =
     &[key("?", "help", "this help"), key("q", "quit", "quit, after asking what becomes of a running job")];
 
 pub(super) const MOVING: &[KeyHelp] = &[
-    key("1-6 Tab", "view", "change view, as does a click on a tab"),
+    key("1-7 Tab", "view", "change view, as does a click on a tab"),
     key("↑↓←→ hjkl", "move", "move, as do the wheel and a click"),
     key("PgUp PgDn g G", "page", "a page up or down, the top, the bottom"),
 ];
@@ -32,12 +32,14 @@ pub(super) const STEERING: &[KeyHelp] = &[
     key("n", "new phase", "start a new phase, in which everything is tested afresh"),
     key("t", "threshold", "change the smallest share that counts as a bottleneck"),
     key("b", "budget", "change the most that the search may cost the job"),
+    key("A", "probe", "add a probe, starting from the selected function"),
+    key("V", "read", "read a global variable now"),
 ];
 
 pub(crate) fn draw(area: Rect, buffer: &mut Buffer, theme: &Theme, own: &[KeyHelp], can_steer: bool) {
     let essential = line(ESSENTIAL, theme);
     let mut room = usize::from(area.width).saturating_sub(essential.width());
-    let steering = STEERING.iter().filter(|_| can_steer);
+    let steering = STEERING.iter().filter(|key| can_steer && own.iter().all(|own| own.keys != key.keys));
     let fitting = own.iter().chain([&FILTER]).chain(steering).chain([&REPORT]).filter(|key| {
         let left = room.checked_sub(line([*key], theme).width());
         left.map(|left| room = left).is_some()

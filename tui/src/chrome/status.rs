@@ -7,6 +7,7 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 use whyslow_consultant::Steer;
+use whyslow_metrics::{Point, Probe};
 use whyslow_report::names::elide;
 use whyslow_report::words::{count, fine_percent};
 use whyslow_store::{Ending, Run};
@@ -31,6 +32,7 @@ impl StatusLine {
         self.say(match *steer {
             Steer::Refine(_) => "Testing it afresh, with the costliest places inside it.".to_owned(),
             Steer::Prune(_) => "Pruned, with everything inside it. Press r on it to undo that.".to_owned(),
+            Steer::AddProbe(Probe { point: Point::Variable(_), .. }) => "Reading the variable.".to_owned(),
             Steer::AddProbe(_) => "Putting the probe in.".to_owned(),
             Steer::RemoveProbe(_) => "Taking the probe out. What it saw is kept.".to_owned(),
             Steer::StartPhase => "A new phase starts now.".to_owned(),

@@ -8,6 +8,8 @@ use whyslow_report::names::elide;
 
 use crate::pane::Scene;
 
+const FILTER_COLUMNS: usize = 15;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tab {
     Search,
@@ -16,11 +18,12 @@ pub(crate) enum Tab {
     Source,
     Timeline,
     Output,
+    Probes,
 }
 
 impl Tab {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Search, Self::Findings, Self::Grid, Self::Source, Self::Timeline, Self::Output];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Search, Self::Findings, Self::Grid, Self::Source, Self::Timeline, Self::Output, Self::Probes];
 
     pub(crate) fn next(self) -> Self {
         Self::ALL[(self as usize + 1) % Self::ALL.len()]
@@ -31,7 +34,7 @@ impl Tab {
     }
 
     pub(crate) fn name(self) -> &'static str {
-        ["Search", "Findings", "Grid", "Source", "Timeline", "Output"][self as usize]
+        ["Search", "Findings", "Grid", "Source", "Timeline", "Output", "Probes"][self as usize]
     }
 
     fn width(self) -> usize {
@@ -49,7 +52,14 @@ pub(crate) fn at(column: u16) -> Option<Tab> {
 
 pub(crate) fn draw(area: Rect, buffer: &mut Buffer, scene: &Scene, current: Tab) {
     let theme = scene.theme;
-    let spans = Tab::ALL.into_iter().flat_map(|tab| {
+    let filter =
+        if scene.filter.is_empty() { String::new() } else { format!("/{} ", elide(scene.filter, FILTER_COLUMNS)) };
+    let filter = Line::from(Span::styled(filter, theme.warning)).right_aligned();
+    // The last tabs make way for the filter.
+    let mut room = usize::from(area.width).saturating_sub(filter.width());
+    let fitting =
+        Tab::ALL.into_iter().take_while(|tab| room.checked_sub(tab.width()).map(|left| room = left).is_some());
+    let spans = fitting.flat_map(|tab| {
         let (number, name) = (tab as usize + 1, tab.name());
         if tab == current {
             vec![Span::styled(format!("[{number} {name}]"), theme.accent.patch(theme.heading).patch(theme.selected))]
@@ -58,11 +68,6 @@ pub(crate) fn draw(area: Rect, buffer: &mut Buffer, scene: &Scene, current: Tab)
         }
     });
     let tabs: Line = spans.collect();
-    if !scene.filter.is_empty() {
-        let room = usize::from(area.width).saturating_sub(tabs.width() + 3);
-        Line::from(Span::styled(format!("/{} ", elide(scene.filter, room)), theme.warning))
-            .right_aligned()
-            .render(area, buffer);
-    }
+    filter.render(area, buffer);
     buffer.set_line(area.x, area.y, &tabs, area.width);
 }

@@ -79,6 +79,7 @@ pub(super) fn rate(per_s: f64) -> String {
     let (size, prefix) = prefixes.into_iter().find(|(size, _)| per_s >= 0.999_5 * size).unwrap_or((1.0, ""));
     match per_s / size {
         0.0 => "0".to_owned(),
+        ..0.005 => "<.01/s".to_owned(),
         figure @ ..9.995 => format!("{figure:.2}{prefix}/s"),
         figure @ ..99.95 => format!("{figure:.1}{prefix}/s"),
         figure @ ..999.5 => format!("{figure:.0}{prefix}/s"),

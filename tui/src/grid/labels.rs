@@ -47,6 +47,7 @@ pub(super) fn resource(resource: &Resource, view: &View) -> String {
         },
         Resource::Caller(Some(caller)) => format!("← {}", names::function(&caller.name)),
         Resource::Caller(None) => "← (no caller seen)".to_owned(),
+        Resource::Probed(probed) => format!("● {}", whyslow_report::probes::title(&probed.0)),
         Resource::Runtime => "(runtime code only)".to_owned(),
         Resource::NoStack => "(no stack sampled)".to_owned(),
         Resource::Host(host) => host_name(view, *host),

@@ -205,6 +205,10 @@ impl SearchPane {
 }
 
 impl Pane for SearchPane {
+    fn function(&mut self, scene: &Scene) -> Option<SourceTarget> {
+        self.show_source(scene).source()
+    }
+
     fn keys(&self) -> &'static [KeyHelp] {
         match (self.is_live, self.may_steer) {
             (true, true) => keys::STEERING,

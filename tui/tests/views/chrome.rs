@@ -114,7 +114,7 @@ fn a_message_expires_and_then_the_ui_sleeps() {
 fn tabs_can_be_clicked_and_each_has_its_own_filter() {
     let mut ui = Ui::new(searched());
     ui.keys("/lock\n").shows("/lock").click_on("5 Timeline").shows("[5 Timeline]").hides("/lock");
-    ui.keys("\t\t").shows("[1 Search]").shows("/lock");
+    ui.keys("\t\t\t").shows("[1 Search]").shows("/lock");
 }
 
 /// To the harness's damage, adds a graph with cycles, repeated ids, unknown lanes and hostile names.

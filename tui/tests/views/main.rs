@@ -6,6 +6,7 @@ mod grid;
 mod harness;
 mod output;
 mod playback;
+mod probes;
 mod runs;
 mod search;
 mod source;
