@@ -68,6 +68,10 @@ impl Module {
         &self.path
     }
 
+    pub fn is_runtime(&self) -> bool {
+        self.is_runtime
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         self.build_id.as_deref()
     }

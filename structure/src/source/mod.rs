@@ -39,6 +39,18 @@ impl Sources {
         self.line_at(function.range.start).map(|start| start.file)
     }
 
+    /// Whether it is part of a system runtime, which may be linked into the program.
+    pub fn is_runtime(&mut self, function: &Routine) -> bool {
+        let positions = self.namer.lines(&self.module).at(function.range.start);
+        positions.first().is_some_and(|real| real.frame.function.runtime)
+    }
+
+    /// The names of the functions whose inlined code is at `address`.
+    pub fn inlined_at(&mut self, address: u64) -> Vec<String> {
+        let positions = self.namer.lines(&self.module).at(address);
+        positions.iter().skip(1).map(|inlined| inlined.frame.function.name.clone()).collect()
+    }
+
     /// The function, real or inlined, that the loop is written in, and its lines there.
     pub fn of_loop(&mut self, flow: &Flow, of: &Loop) -> Option<SourceLoop> {
         loop_lines::locate(flow, of, &mut self.namer.lines(&self.module))
