@@ -38,7 +38,11 @@ impl Resources {
     }
 
     fn add_event(&mut self, path: impl IntoIterator<Item = Resource>, event: usize, amount: f64) {
-        path.into_iter().fold(ROOT, |parent, resource| {
+        path.into_iter().fold(ROOT, |mut parent, resource| {
+            while let Some(inner) = self.loop_holding(parent, &resource) {
+                *self.event_amounts.entry((inner, event)).or_default() += amount;
+                parent = inner;
+            }
             let mut children = self.nodes[parent].children.iter().copied();
             let index = children.find(|child| self.nodes[*child].resource == resource).unwrap_or(self.nodes.len());
             if index == self.nodes.len() {
@@ -50,6 +54,14 @@ impl Resources {
         });
     }
 
+    /// An event's place is a line, which goes under the loops that it is written in.
+    fn loop_holding(&self, parent: usize, resource: &Resource) -> Option<usize> {
+        let Resource::Line(frame) = resource else { return None };
+        let line = frame.line?;
+        let holds = |child: &usize| matches!(self.nodes[*child].resource, Resource::Loop(lines) if lines.holds(line));
+        self.nodes[parent].children.iter().copied().find(holds)
+    }
+
     /// Over the period. Absent where nothing could have put the event there.
     pub fn event_amount(&self, view: &View, node: &Node, event: usize) -> Option<f64> {
         let counted = view.events.get(event)?;
@@ -59,7 +71,7 @@ impl Resources {
             Resource::Job => Some(self.event_history(view, node, event)?.histogram.over(0.0..f64::INFINITY).total_s),
             _ if !self.places_events() => None,
             Resource::NoStack => events::total(counted).and_then(|_| amount()),
-            Resource::Module(_) | Resource::Function(_) | Resource::Line(_) | Resource::Runtime => {
+            Resource::Module(_) | Resource::Function(_) | Resource::Loop(_) | Resource::Line(_) | Resource::Runtime => {
                 events::sound_places(counted).next().and_then(|_| amount())
             }
             _ => None,

@@ -53,7 +53,10 @@ impl Selecting {
             self.stacks.clear();
         }
         let frames = stack.frames().iter().map(|frame| self.frame(frame)).collect();
-        let selected = Arc::new(Stack::new(frames, stack.is_truncated()));
+        let selected = Stack::new(frames, stack.is_truncated());
+        // The loops are those of the innermost function, and say nothing of its caller.
+        let loops = if selected.own_depth() == stack.own_depth() { stack.own_loops() } else { &[] };
+        let selected = Arc::new(selected.in_loops(loops));
         self.stacks.insert(stack.clone(), selected.clone());
         selected
     }
