@@ -1,5 +1,6 @@
 //! What the choice of windows needs to know of a function.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub(crate) struct Body<'a> {
     pub(crate) entry: u64,
     /// From the entry to the end of the straight run of code that builds the stack frame.
     prologue: Range<u64>,
+    /// Where the padding after each instruction ends. Finding out reads the file.
+    padding_ends: Vec<OnceCell<u64>>,
 }
 
 impl<'a> Body<'a> {
@@ -28,7 +31,8 @@ impl<'a> Body<'a> {
         let from_entry = flow.instructions.iter().skip_while(|instruction| instruction.ip() < entry);
         let straight = from_entry.take_while(|instruction| instruction.flow_control() == FlowControl::Next);
         let end = straight.filter(|instruction| grows_stack(instruction)).last().map_or(entry, Instruction::next_ip);
-        Ok(Self { program, flow, entry, prologue: entry..end })
+        let padding_ends = vec![OnceCell::new(); flow.instructions.len()];
+        Ok(Self { program, flow, entry, prologue: entry..end, padding_ends })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -75,11 +79,15 @@ impl<'a> Body<'a> {
 
     /// The bytes after an instruction that never run. Those after a function are that function's to use.
     pub(crate) fn padding_after(&self, index: usize) -> Range<u64> {
+        self.at(index).next_ip()..*self.padding_ends[index].get_or_init(|| self.padding_end(index))
+    }
+
+    fn padding_end(&self, index: usize) -> u64 {
         let start = self.at(index).next_ip();
         // A case of a table that was not found may begin with a `nop`.
         let may_run = self.flow.has_unresolved_jumps && self.flow.contains(start);
         if falls_through(self.at(index)) || may_run || !self.owns(index) {
-            return start..start;
+            return start;
         }
         let bytes = self.program.code(start..start.saturating_add(LONGEST_PADDING)).unwrap_or_default();
         let is_dead = |instruction: &Instruction| {
@@ -87,7 +95,7 @@ impl<'a> Body<'a> {
                 && !(instruction.ip()..instruction.next_ip()).any(|address| self.program.is_entered_at(address))
         };
         let dead = Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE).into_iter().take_while(is_dead);
-        start..dead.last().map_or(start, |last| last.next_ip())
+        dead.last().map_or(start, |last| last.next_ip())
     }
 }
 

@@ -166,14 +166,17 @@ impl Layout {
     }
 
     fn entry(&self, shared: &[u8], number: u64) -> Option<LogEntry> {
-        let start = self.ring() + (number % RING_ENTRIES) as usize * self.record_size();
-        let field = |offset| word(shared, start + offset);
+        let field = |offset| word(shared, self.record(number) + offset);
         let words = (record::TICKS..self.record_size()).step_by(8).map(field);
-        let seal = words.fold(!number, |seal, word| (seal ^ word).wrapping_mul(MIXER).rotate_left(32));
         let is_present =
             |index: usize| field(record::PRESENT).checked_shr(index as u32).is_some_and(|bits| bits & 1 == 1);
         let values = (0..self.values).map(|index| is_present(index).then(|| field(record::VALUES + 8 * index)));
-        (seal == field(record::SEAL)).then(|| LogEntry { ticks: field(record::TICKS), values: values.collect() })
+        (seal(number, words) == field(record::SEAL))
+            .then(|| LogEntry { ticks: field(record::TICKS), values: values.collect() })
+    }
+
+    fn record(&self, number: u64) -> usize {
+        self.ring() + (number % RING_ENTRIES) as usize * self.record_size()
     }
 
     pub(crate) fn shard_size(&self) -> usize {
@@ -189,6 +192,56 @@ impl Layout {
     }
 }
 
+/// As a trampoline computes it.
+fn seal(number: u64, words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(!number, |seal, word| (seal ^ word).wrapping_mul(MIXER).rotate_left(32))
+}
+
 fn word(bytes: &[u8], offset: usize) -> u64 {
     bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_le_bytes(*word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Value;
+
+    fn logging() -> (Layout, Vec<u8>) {
+        let layout = Layout::of(&Action { logs: vec![Value::Return], ..Action::default() });
+        (layout, vec![0; layout.shared_size()])
+    }
+
+    fn store(shared: &mut [u8], offset: usize, word: u64) {
+        shared[offset..offset + 8].copy_from_slice(&word.to_le_bytes());
+    }
+
+    fn write_entry(layout: Layout, shared: &mut [u8], number: u64) {
+        let words = [number, 1, 7];
+        for (index, word) in [seal(number, words)].into_iter().chain(words).enumerate() {
+            store(shared, layout.record(number) + 8 * index, word);
+        }
+        store(shared, LOG_HEAD, word(shared, LOG_HEAD).max(number + 1));
+    }
+
+    #[test]
+    fn an_unfinished_entry_is_awaited_once_and_then_counted_as_lost() {
+        let ((layout, mut shared), mut cursor) = (logging(), LogCursor::default());
+        let mut read = |shared: &[u8]| {
+            let log = layout.log(shared, &mut cursor);
+            (log.entries.iter().map(|entry| entry.ticks).collect::<Vec<_>>(), log.lost)
+        };
+        [0, 2, 4].into_iter().for_each(|number| write_entry(layout, &mut shared, number));
+        assert_eq!(read(&shared), (vec![0], 0));
+        write_entry(layout, &mut shared, 1);
+        assert_eq!(read(&shared), (vec![1, 2, 4], 1));
+        assert_eq!(read(&shared), (vec![], 0));
+    }
+
+    #[test]
+    fn memory_that_the_job_has_scribbled_on_gives_no_entries() {
+        let (layout, mut shared) = logging();
+        shared.fill(0xff);
+        assert_eq!(layout.log(&shared, &mut LogCursor::default()).entries, []);
+        assert_eq!(layout.log(&[], &mut LogCursor::default()), Log::default());
+    }
 }

@@ -139,7 +139,7 @@ impl Window {
             return (fits && is_safe).then_some(Self { span, bytes: start..end, link: Link::Call });
         }
         let link = if size == JUMP { Link::Jump } else { Link::Short };
-        let has_room = start + size <= body.padding_after(span.end - 1).end;
+        let has_room = start + size <= end || start + size <= body.padding_after(span.end - 1).end;
         has_room.then_some(Self { span, bytes: start..end.max(start + size), link })
     }
 
