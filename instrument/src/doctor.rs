@@ -40,6 +40,10 @@ pub fn examine_machine() -> Vec<Check> {
         Ok(()) => "Running threads are sampled by brief ptrace stops: the same answers, from fewer samples.",
         Err(_) => "With ptrace refused too, the time spent computing is known, but not in which functions.",
     };
+    let breakpoint_cost = match (&survey.perf, &tracing) {
+        (Err(_), Ok(())) => "The sizes of allocations are not read.",
+        _ => "System time is known, but not its calls, nor the sizes of reads, writes and allocations.",
+    };
     let surveyed = |result: Result<(), String>, cost| {
         result.map(|()| "available".to_owned()).map_err(|reason| Obstacle { reason, cost, remedy: None })
     };
@@ -47,6 +51,7 @@ pub fn examine_machine() -> Vec<Check> {
     [
         ("perf events", surveyed(survey.perf, perf_cost)),
         ("hardware counters", surveyed(survey.hardware_counters, "Memory stalls are not tested.")),
+        ("breakpoints", surveyed(survey.breakpoints, breakpoint_cost)),
         ("ptrace", judge_tracing(tracing, scope, geteuid().is_root())),
         ("locked memory", locked_memory()),
         ("open files", descriptors()),

@@ -100,7 +100,8 @@ pub(crate) fn sample(order: Order, answer: impl FnOnce(Outcome)) {
     let report = || {
         let stopped_for = (seen - asked).min(LONGEST_WAKE_UP) + seen.elapsed();
         let (system_call, is_retrying) = (context.system_call(), context.is_retrying());
-        answer(Ok(Some(Interrupted { registers, stack, system_call, is_retrying, stopped_for })));
+        let call_registers = context.call_registers();
+        answer(Ok(Some(Interrupted { registers, stack, system_call, call_registers, is_retrying, stopped_for })));
     };
     if let Some(remainder) = Remainder::of(held.tid, &context) {
         report();

@@ -25,6 +25,8 @@ pub struct Interrupted {
     pub stack: Vec<u8>,
     /// The system call that the thread was inside.
     pub system_call: Option<i64>,
+    /// The first arguments of that call, and its result. Zeroes in 32-bit code, whose calls have other numbers.
+    pub call_registers: ([u64; 3], i64),
     /// Its instruction had been begun: it caused a fault, or is a string operation that was broken off.
     pub is_retrying: bool,
     pub stopped_for: Duration,

@@ -16,7 +16,7 @@ use crate::{Interrupted, StopError};
 const MOST_STACK_BYTES: usize = 256 << 10;
 const WORD: usize = size_of::<u64>();
 const ORDER_WORDS: usize = 3;
-const OUTCOME_WORDS: usize = 8;
+const OUTCOME_WORDS: usize = 12;
 
 const SAMPLED: u64 = 0;
 const MISSED: u64 = 1;
@@ -58,18 +58,20 @@ impl Channel {
     }
 
     pub(crate) fn send_outcome(&self, number: u64, outcome: &Outcome) -> Result<(), Errno> {
-        let bare = |kind, detail| self.send(&[number, kind, detail, 0, 0, 0, 0, 0], &[]);
+        let bare = |kind, detail| self.send(&[number, kind, detail, 0, 0, 0, 0, 0, 0, 0, 0, 0], &[]);
         match outcome {
             Ok(Some(Interrupted {
                 registers: Registers { ip, sp, bp },
                 stack,
                 system_call,
+                call_registers: ([first, second, third], result),
                 is_retrying,
                 stopped_for,
             })) => {
                 let call = system_call.unwrap_or(-1).cast_unsigned();
                 let (retrying, stopped_ns) = (u64::from(*is_retrying), stopped_for.as_nanos() as u64);
-                self.send(&[number, SAMPLED, call, *ip, *sp, bp.unwrap_or(0), retrying, stopped_ns], stack)
+                let head = [number, SAMPLED, call, *ip, *sp, bp.unwrap_or(0), retrying, stopped_ns];
+                self.send(&[&head[..], &[*first, *second, *third, result.cast_unsigned()]].concat(), stack)
             }
             Ok(None) | Err(StopError::HelperGone) => bare(MISSED, 0),
             Err(StopError::Refused) => bare(REFUSED, 0),
@@ -83,13 +85,14 @@ impl Channel {
         ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(left.into()), None)?;
         buffer.resize(OUTCOME_WORDS * WORD + MOST_STACK_BYTES, 0);
         let length = socket::recv(self.as_raw_fd(), buffer, MsgFlags::MSG_DONTWAIT)?;
-        let ([number, kind, detail, ip, sp, bp, retrying, stopped_ns], stack) =
+        let ([number, kind, detail, ip, sp, bp, retrying, stopped_ns, first, second, third, result], stack) =
             split(&buffer[..length]).ok_or(Errno::EPIPE)?;
         let outcome = match kind {
             SAMPLED => Ok(Some(Interrupted {
                 registers: Registers { ip, sp, bp: Some(bp) },
                 stack: stack.to_vec(),
                 system_call: i64::try_from(detail).ok(),
+                call_registers: ([first, second, third], result.cast_signed()),
                 is_retrying: retrying != 0,
                 stopped_for: Duration::from_nanos(stopped_ns),
             })),

@@ -55,6 +55,11 @@ impl Context {
         Some(Call { number, arguments: [rdi, rsi, rdx, r10, r8, r9] })
     }
 
+    pub(crate) fn call_registers(&self) -> ([u64; 3], i64) {
+        let user_regs_struct { rdi, rsi, rdx, .. } = self.0;
+        self.native_call().map(|_| ([rdi, rsi, rdx], self.result())).unwrap_or_default()
+    }
+
     pub(crate) fn result(&self) -> i64 {
         self.0.rax.cast_signed()
     }

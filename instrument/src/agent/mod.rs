@@ -13,6 +13,7 @@ mod cost;
 mod events;
 mod job;
 mod naming;
+mod outcome;
 mod perf;
 pub(crate) mod proc;
 mod raw;

@@ -9,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_metrics::{Awaited, Batch, Counts, Limit, Object, Thread, ThreadId, Wait};
 use whyslow_symbols::{Location, Trace};
 
+use super::outcome::Outcome;
+
 pub(super) struct RawBatch {
     /// Complete but for its threads and moments. Its cost is only the part outside whyslow's own process.
     pub batch: Batch,
@@ -50,6 +52,8 @@ pub(super) struct Sample {
     /// The nanoseconds, faults or misses that it stands for.
     pub period: u64,
     pub trace: Trace,
+    /// Of the system call in which a stop found the thread.
+    pub outcome: Option<Outcome>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

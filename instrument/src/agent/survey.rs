@@ -5,13 +5,14 @@ use std::io;
 use nix::errno::Errno;
 
 use super::perf::{self, Settings, Source};
-use super::proc;
+use super::{breakpoints, proc};
 
 /// Each refusal is a clause that gives the obstacle and its remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Survey {
     pub perf: Result<(), String>,
     pub hardware_counters: Result<(), String>,
+    pub breakpoints: Result<(), String>,
 }
 
 /// Tries the events on the calling thread.
@@ -22,7 +23,11 @@ pub fn survey() -> Survey {
         Ok(()) => attempt(Source::Misses).map_err(|_| "no hardware counters on this machine".into()),
         Err(_) => Err("perf events are refused".into()),
     };
-    Survey { perf, hardware_counters }
+    let breakpoints = match &perf {
+        Ok(()) => perf::try_breakpoint().map_err(|error| breakpoints::obstacle(&error)),
+        Err(_) => Err("perf events are refused".into()),
+    };
+    Survey { perf, hardware_counters, breakpoints }
 }
 
 fn obstacle(error: &io::Error) -> String {

@@ -55,3 +55,93 @@ pub(super) fn call(number: i64, arguments: [u64; 6]) -> Call {
         _ => Call::Other,
     }
 }
+
+/// AX, DX, SI and DI, and then the [`SAMPLED_REGISTERS`].
+pub(super) const CALL_REGISTERS: u64 = 0b11_1001 | SAMPLED_REGISTERS;
+
+/// At the entry of a function, or on either side of a system call, which keeps its arguments.
+#[derive(Clone, Copy)]
+pub(super) struct CallRegisters {
+    pub frame: Registers,
+    pub arguments: [u64; 3],
+    /// A system call's number before it, and its result after.
+    pub accumulator: i64,
+}
+
+impl CallRegisters {
+    pub(super) fn read(at: impl Fn(usize) -> Option<u64>) -> Option<Self> {
+        let frame = registers([at(4)?, at(5)?, at(6)?]);
+        Some(Self { frame, arguments: [at(3)?, at(2)?, at(1)?], accumulator: at(0)?.cast_signed() })
+    }
+}
+
+pub(super) const SYSTEM_CALL: [u8; 2] = [0x0f, 0x05];
+
+/// The number that the code just `before` a system call seems to give it. It is a guess, as nothing is decoded.
+pub(super) fn apparent_number(before: &[u8]) -> Option<i64> {
+    const REACH: usize = 24;
+    (before.len().saturating_sub(REACH)..before.len()).rev().find_map(|start| match before[start..] {
+        // mov eax, number
+        [0xb8, low, high @ (0 | 1), 0, 0, ..] => Some(u16::from_le_bytes([low, high]).into()),
+        // xor eax, eax
+        [0x31, 0xc0, ..] => Some(0),
+        _ => None,
+    })
+}
+
+/// The calls in which system time usually goes, likeliest first.
+pub(super) const USUAL_CALLS: &[i64] = &[
+    SYS_write,
+    SYS_read,
+    SYS_pwrite64,
+    SYS_pread64,
+    SYS_munmap,
+    SYS_mmap,
+    SYS_writev,
+    SYS_sendto,
+    SYS_recvfrom,
+    SYS_newfstatat,
+    SYS_openat,
+    SYS_close,
+    SYS_getdents64,
+    SYS_brk,
+    SYS_madvise,
+    SYS_mremap,
+    SYS_lseek,
+    SYS_statx,
+    SYS_fsync,
+    SYS_fdatasync,
+    SYS_readv,
+    SYS_sendmsg,
+    SYS_recvmsg,
+    SYS_unlink,
+    SYS_unlinkat,
+    SYS_copy_file_range,
+    SYS_epoll_wait,
+    SYS_poll,
+    SYS_clone,
+];
+
+/// A call that reads or writes the descriptor in its first argument, and returns a count of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Transfer {
+    pub writes: bool,
+    /// Its third argument is the most that it may move.
+    pub has_length: bool,
+    /// It is among the calls in `/proc/PID/io`.
+    pub is_counted: bool,
+}
+
+#[allow(non_upper_case_globals, reason = "these are libc's names")]
+pub(super) fn transfer(number: i64) -> Option<Transfer> {
+    let writes = match number {
+        SYS_write | SYS_pwrite64 | SYS_writev | SYS_pwritev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg => true,
+        SYS_read | SYS_pread64 | SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg => false,
+        _ => return None,
+    };
+    Some(Transfer {
+        writes,
+        has_length: matches!(number, SYS_write | SYS_pwrite64 | SYS_sendto | SYS_read | SYS_pread64 | SYS_recvfrom),
+        is_counted: !matches!(number, SYS_sendto | SYS_sendmsg | SYS_recvfrom | SYS_recvmsg),
+    })
+}

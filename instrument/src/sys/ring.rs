@@ -1,13 +1,14 @@
 //! The ring buffer of a perf event, as perf_event_open(2) lays it out.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 use nix::unistd::{SysconfVar, sysconf};
 use perf_event::Counter;
-use perf_event_open_sys::bindings::perf_event_mmap_page;
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr, perf_event_mmap_page};
 
 pub(crate) struct Ring {
     memory: MmapRaw,
@@ -29,7 +30,7 @@ impl Ring {
     }
 
     /// Sends the records of `event`, which must be on the same processor, to this ring.
-    pub(crate) fn receive(&self, event: &Counter) -> io::Result<()> {
+    pub(crate) fn receive(&self, event: &impl AsRawFd) -> io::Result<()> {
         // SAFETY: both descriptors are open perf events, and the request takes a plain integer.
         let result = unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), self.owner.as_raw_fd()) };
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -61,6 +62,24 @@ impl Ring {
 
     pub(crate) fn consume(&mut self, bytes: usize) {
         self.head_and_tail().1.fetch_add(bytes as u64, Ordering::Release);
+    }
+}
+
+/// Enables an event until it has overflowed this many times.
+pub(crate) fn allow_hits(event: &impl AsRawFd, hits: u32) -> io::Result<()> {
+    // SAFETY: the request takes a plain integer, and any other descriptor refuses it.
+    let result = unsafe { perf_event_open_sys::ioctls::REFRESH(event.as_raw_fd(), hits.cast_signed()) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The perf-event crate's groups are all led by a dummy event on the calling thread.
+pub(crate) fn open_in_group(mut attributes: perf_event_attr, tid: u32, leader: &Counter) -> io::Result<File> {
+    let (tid, leader, flags) = (tid.cast_signed(), leader.as_raw_fd(), PERF_FLAG_FD_CLOEXEC.into());
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    // SAFETY: the structure is as large as it says, and the descriptor that is returned belongs to nothing else.
+    unsafe {
+        let fd = perf_event_open_sys::perf_event_open(&raw mut attributes, tid, -1, leader, flags);
+        if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(File::from_raw_fd(fd)) }
     }
 }
 

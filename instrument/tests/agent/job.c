@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,6 +68,25 @@ KEEP void *touch_pages(void *unused) {
   }
 }
 
+KEEP void dribble(int fd) { for (int i = 0; i < 10000; i++) sink += write(fd, "12345678\n", 9); lseek(fd, 0, SEEK_SET); }
+KEEP void sip(int fd) { char byte; sink += read(fd, &byte, 1); }
+KEEP void gulp(int fd) { static char buffer[8 << 20]; sink += read(fd, buffer, sizeof buffer); }
+KEEP void read_indirectly(int fd) { char bytes[5]; sink += syscall(SYS_read, fd, bytes, sizeof bytes); }
+KEEP void ask_indirectly(int fd) { sink += syscall(SYS_getppid, fd, 0, 5); }
+
+static jmp_buf after_trap;
+static void leave_trap(int number) { _longjmp(after_trap, 1); }
+KEEP void trap_and_sip(int fd) {
+  sigaction(SIGILL, &(struct sigaction){.sa_handler = leave_trap, .sa_flags = SA_NODEFER}, 0);
+  FOREVER { sip(fd); for (volatile int i = 0; i < 4; i++) if (!_setjmp(after_trap)) __builtin_trap(); }
+}
+
+static void *volatile block;
+KEEP void by_malloc(void) { block = malloc(40); }
+KEEP void by_realloc(void) { block = realloc(block, 300); free(block); }
+KEEP void by_calloc(void) { block = calloc(7, 24); free(block); }
+KEEP void by_alignment(void) { block = aligned_alloc(64, 192); free(block); }
+
 KEEP void *exec_again(void *unused) { execl("./renamed", "renamed", "spin", "now", NULL); abort(); }
 KEEP void *wake_late(void *unused) { char byte; sink += read(0, &byte, 1); return spin(0); }
 
@@ -73,6 +95,11 @@ int main(int argc, char **argv) {
   if (argc == 2 && read(0, &byte, 1) != 1) return 1;
   if (!strcmp(mode, "spin")) spin(0);
   if (!strcmp(mode, "faults")) touch_pages(0);
+  if (!strcmp(mode, "dribble")) for (int fd = creat("dribbled", 0600);;) dribble(fd);
+  if (!strcmp(mode, "gulp")) for (int fd = open("/dev/zero", 0);;) { gulp(fd); for (int i = 0; i < 10; i++) sip(fd); }
+  if (!strcmp(mode, "indirect")) for (int fd = open("/dev/zero", 0);;) read_indirectly(fd), ask_indirectly(fd);
+  if (!strcmp(mode, "traps")) trap_and_sip(open("/dev/zero", 0));
+  if (!strcmp(mode, "allocate")) FOREVER by_malloc(), by_realloc(), by_calloc(), by_alignment();
   if (!strcmp(mode, "brief")) return compute(5000000), 0;
   if (!strcmp(mode, "exec")) pthread_join(spawn(exec_again), 0);
   if (!strcmp(mode, "children")) FOREVER { if (!fork()) execl("./renamed", "renamed", "brief", "now", NULL); wait(0); }

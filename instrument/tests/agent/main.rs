@@ -1,5 +1,6 @@
 //! The agent on real processes.
 
+mod calls;
 mod rig;
 
 use std::collections::BTreeSet;

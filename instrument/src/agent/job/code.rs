@@ -82,6 +82,18 @@ impl Tracer {
         std::mem::take(&mut self.first_reading) + self.unwinder.take_first_reading_time()
     }
 
+    /// Does work that is done once for each file, which the budget does not count.
+    pub(crate) fn read_first<T>(&mut self, read: impl FnOnce() -> T) -> T {
+        let before = clock::thread_cpu_time();
+        let result = read();
+        self.first_reading += clock::thread_cpu_time().saturating_sub(before);
+        result
+    }
+
+    pub(crate) fn file(tid: u32, mapping: &Mapping) -> Option<File> {
+        open(&find_file(tid, mapping)?.0).ok()
+    }
+
     /// `followed` says that the kernel announces the task's mappings; otherwise they are listed again now and then.
     pub(crate) fn trace(
         &mut self,
@@ -140,14 +152,17 @@ impl Tracer {
         if self.modules.len() >= MOST_MODULES {
             self.modules.retain(|_, module| module.as_ref().is_some_and(|module| Arc::strong_count(module) > 1));
         }
-        let before = clock::thread_cpu_time();
-        let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
-        let opened = file.map_err(|error| error.to_string());
-        let opened = opened.and_then(|file| Module::open(file, &name, &root).map_err(|error| error.to_string()));
-        self.first_reading += clock::thread_cpu_time().saturating_sub(before);
+        let opened = self.read_first(|| {
+            let file = open(&path).map_err(|error| error.to_string())?;
+            Module::open(file, &name, &root).map_err(|error| error.to_string())
+        });
         let module = opened.map_err(|error| self.unreadable = Some(format!("{name} could not be read ({error})"))).ok();
         self.modules.entry(key).or_insert(module.map(Arc::new)).clone()
     }
+}
+
+fn open(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
 }
 
 /// Replaces what is known of the mappings, unless the process has gone.

@@ -58,6 +58,7 @@ pub(crate) struct Ledger {
     /// How long it ran between the last two readings.
     pub last_run: Duration,
     pub last_faults: u64,
+    pub last_sleeps: u64,
     // The counters lag, so one reading can show more than the time that has passed.
     run_owed: Duration,
     queue_owed: Duration,
@@ -71,13 +72,14 @@ impl Ledger {
         let old = std::mem::replace(&mut self.counters, new);
         self.last_run = new.sched.run.saturating_sub(old.sched.run);
         self.last_faults = new.faults.saturating_sub(old.faults);
+        self.last_sleeps = new.sleeps.saturating_sub(old.sleeps);
         self.run_owed += self.last_run;
         self.queue_owed += new.sched.queued.saturating_sub(old.sched.queued);
         let user = new.user_ticks.saturating_sub(old.user_ticks) as f64;
         self.system_ticks.add(new.system_ticks.saturating_sub(old.system_ticks) as f64, user, 6.0);
         Counts {
             switches: new.sched.switches.saturating_sub(old.sched.switches),
-            sleeps: new.sleeps.saturating_sub(old.sleeps),
+            sleeps: self.last_sleeps,
             page_faults: self.last_faults,
             io_calls: new.io.calls.saturating_sub(old.io.calls),
             io_bytes: new.io.bytes.saturating_sub(old.io.bytes),

@@ -15,8 +15,8 @@ use rustc_hash::FxHashMap;
 use whyslow_metrics::{ProcessId, Thread, ThreadId};
 use whyslow_symbols::{Registers, Trace};
 
-pub(super) use code::{MOST_STACK_BYTES, Tracer};
 use code::Code;
+pub(super) use code::{MOST_STACK_BYTES, Tracer};
 use discover::Discovery;
 use dormancy::Dormitory;
 use ledger::RecentShare;
@@ -149,7 +149,7 @@ impl Job {
             && let Some(task) = self.tasks.get_mut(&tid)
         {
             self.samples_held += 1;
-            task.samples.push(Sample { at, kind, period, trace });
+            task.samples.push(Sample { at, kind, period, trace, outcome: None });
             task.sampled_at = Some(registers.ip);
             task.note_activity(at);
         }

@@ -16,6 +16,7 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, Sender};
 use rustc_hash::FxHashMap;
 use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId, ThreadReport, Wait};
+use whyslow_structure::SampledLoops;
 use whyslow_symbols::Namer;
 
 use places::{Place, Places, placeless};
@@ -63,7 +64,7 @@ pub(super) fn run(
     selection: Option<Arc<Selection>>,
 ) {
     let mut selecting = selection.map(Selecting::new);
-    let mut naming = Naming::default();
+    let mut naming = Naming { namer: Namer::with_loops(SampledLoops::default()), ..Naming::default() };
     let mut charged = spent_before;
     for raw in input {
         let mut batch = naming.name(raw);
@@ -90,12 +91,13 @@ impl Naming {
         let mut earlier = std::mem::take(&mut self.whereabouts);
         for raw in threads {
             let id = raw.thread.id;
+            batch.sized_calls.extend(self.sized_calls(&raw, examined.get(&id)));
             let mut whereabouts = earlier.remove(&id).unwrap_or_default();
-            let report = self.report(raw, examined.get(&id), waits.remove(&id).unwrap_or_default(), &mut whereabouts, &batch);
+            let report =
+                self.report(raw, examined.get(&id), waits.remove(&id).unwrap_or_default(), &mut whereabouts, &batch);
             batch.threads.push(report);
             self.whereabouts.insert(id, whereabouts);
         }
-        batch.sized_calls = examined.values().flat_map(|examined| self.sized_calls(examined)).collect();
         self.teams.find_serial_time(&mut batch);
         batch.limits.extend(self.namer.take_problems());
         batch
@@ -113,8 +115,10 @@ impl Naming {
         let mut misses = FxHashMap::<Arc<Stack>, (u64, u32)>::default();
         for sample in &raw.samples {
             let stack = self.namer.stack(&sample.trace);
+            let outcome = sample.outcome.as_ref();
             let (places, state) = match sample.kind {
                 SampleKind::User => (&mut user, self.running_state(&stack)),
+                SampleKind::Kernel if outcome.is_some_and(|outcome| outcome.is_small) => (&mut kernel, State::SmallIo),
                 SampleKind::Kernel => (&mut kernel, self.kernel_state(&stack)),
                 SampleKind::Fault => (&mut faults, State::Paging),
                 SampleKind::Miss => {
@@ -123,7 +127,11 @@ impl Naming {
                     continue;
                 }
             };
-            places.push(Place { state, stack: Some(stack), object: None });
+            places.push(Place {
+                state,
+                stack: Some(stack),
+                object: outcome.and_then(|outcome| outcome.object.clone()),
+            });
         }
 
         let period = |measurement| batch.rates.get(&measurement).map(|rate| clock::seconds(1.0 / rate));

@@ -40,14 +40,19 @@ pub(super) fn time(bytes: &[u8]) -> Duration {
     Duration::from_nanos(u64_at(bytes, offset).unwrap_or(0))
 }
 
+/// The part that was filled of the copy of the stack, whose size is at `offset`.
+pub(super) fn user_stack(bytes: &[u8], offset: usize) -> Option<&[u8]> {
+    let reserved = bytes.get(offset + 8..)?.get(..u64_at(bytes, offset)? as usize)?;
+    Some(reserved.get(..u64_at(bytes, offset + 8 + reserved.len()).unwrap_or(0) as usize).unwrap_or_default())
+}
+
 pub(super) fn parse(bytes: &[u8]) -> Option<Record<'_>> {
     let (short, long) = (|offset| u32_at(bytes, offset), |offset| u64_at(bytes, offset));
     let text = |offset: usize| bytes.get(offset..)?.split(|&byte| byte == 0).next();
     let flags = u32::from(u16::from_ne_bytes(bytes_at(bytes, 4)?));
     Some(match short(0)? {
         abi::PERF_RECORD_SAMPLE if long(32)? == u64::from(abi::PERF_SAMPLE_REGS_ABI_64) => {
-            let reserved = bytes.get(72..)?.get(..long(64)? as usize)?;
-            let stack = reserved.get(..long(72 + reserved.len()).unwrap_or(0) as usize).unwrap_or_default();
+            let stack = user_stack(bytes, 64)?;
             let registers = arch::registers([long(40)?, long(48)?, long(56)?]);
             Record::Sample { pid: short(8)?, tid: short(12)?, event: long(24)?, registers, stack }
         }

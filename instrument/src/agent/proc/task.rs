@@ -72,13 +72,15 @@ impl Stat {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Io {
     pub calls: u64,
+    /// Those of the calls that wrote.
+    pub writes: u64,
     pub bytes: u64,
 }
 
 impl Io {
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         let sum = |read, written| Some(field(text, read)?.saturating_add(field(text, written)?));
-        Some(Self { calls: sum("syscr:", "syscw:")?, bytes: sum("rchar:", "wchar:")? })
+        Some(Self { calls: sum("syscr:", "syscw:")?, writes: field(text, "syscw:")?, bytes: sum("rchar:", "wchar:")? })
     }
 }
 

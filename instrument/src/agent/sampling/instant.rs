@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use whyslow_metrics::{Measurement, ThreadId};
 
-use super::Sampling;
-use crate::agent::clock;
+use super::{Sampling, Stops};
 use crate::agent::raw::RawMoment;
 use crate::agent::waits::{self, Glance};
+use crate::agent::{clock, cost};
 
 /// In one batch, which grows long if the naming thread falls behind.
 const MOST_SIGHTINGS: usize = 1 << 17;
@@ -20,7 +20,7 @@ impl Sampling {
     }
 
     fn stop_rate(&self) -> f64 {
-        let rate = self.rate(Measurement::CpuStacks).max(self.rate(Measurement::FaultStacks));
+        let rate = Stops::MEASUREMENTS.into_iter().map(|measurement| self.rate(measurement)).fold(0.0, f64::max);
         if self.stops.is_in_use() { rate } else { 0.0 }
     }
 
@@ -72,14 +72,26 @@ impl Sampling {
         if is_stop {
             let running =
                 glances.iter().filter(|(.., glance)| matches!(glance, Glance::Running)).map(|(_, tid, _)| *tid);
-            let elsewhere =
-                self.stops.sample(&mut self.job, running.collect(), self.cpus.len(), stop_rate, &mut self.notices);
+            let elsewhere = self.stops.sample(
+                (&mut self.job, &mut self.waits),
+                running.collect(),
+                self.cpus.len(),
+                stop_rate,
+                &mut self.notices,
+            );
             let own = self.lap() + if is_moment { Duration::ZERO } else { spent };
             self.costs.stop_round.observe(own + elsewhere, 1);
         }
         // A request can be older than a sudden growth of the job, and must not be obeyed at any price.
         let now = clock::now();
         self.next_instant = self.draw_instant(at).max(now + spent * 20);
+    }
+
+    pub(super) fn take_burst(&mut self) {
+        self.breakpoints.step(&mut self.job, &mut self.waits, self.cpus.len(), &mut self.notices);
+        let (own, inside_job) = (self.lap(), cost::of_breakpoints(self.breakpoints.take_load()));
+        self.breakpoint_cost += inside_job;
+        self.costs.burst.observe(own + inside_job, 1);
     }
 
     /// Glances at the `wanted` threads, or at a random choice of them if they are too many.

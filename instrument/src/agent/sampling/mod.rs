@@ -107,7 +107,8 @@ impl Sampling {
         crate::sys::punctual::wake_punctually();
         let mut batch_end = self.origin + self.interval;
         loop {
-            let wake_at = batch_end.min(self.next_instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
+            let wake_at =
+                batch_end.min(self.next_instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
             // `recv_timeout` spins and yields before it sleeps, which costs more than the work in between.
             std::thread::park_timeout(wake_at.saturating_sub(clock::now()));
             match commands.try_recv() {

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use whyslow_metrics::Measurement;
 
 use crate::agent::clock;
 use crate::agent::job::Job;
+use crate::agent::outcome::Outcome;
 use crate::agent::proc::SchedStat;
 use crate::agent::raw::{Notices, SampleKind};
+use crate::agent::waits::Waits;
 use crate::{StopError, Stopper};
 
 /// After this many refusals in a row, stops count as not working.
@@ -30,6 +33,9 @@ pub(crate) struct Stops {
 }
 
 impl Stops {
+    pub(super) const MEASUREMENTS: [Measurement; 3] =
+        [Measurement::CpuStacks, Measurement::FaultStacks, Measurement::SystemCalls];
+
     pub(crate) fn new(stopper: Option<Stopper>, has_perf: bool) -> Self {
         Self {
             is_in_use: !has_perf && stopper.is_some(),
@@ -70,7 +76,7 @@ impl Stops {
     /// Samples threads that were just seen running, and returns what that cost outside whyslow's own process.
     pub(super) fn sample(
         &mut self,
-        job: &mut Job,
+        (job, waits): (&mut Job, &mut Waits),
         mut running: Vec<u32>,
         processors: usize,
         rate: f64,
@@ -100,7 +106,14 @@ impl Stops {
                         None if stop.is_retrying && is_paging => (SampleKind::Fault, 0),
                         None => (SampleKind::User, nanos),
                     };
-                    job.add_sample(tid, clock::now(), kind, stop.registers, &stop.stack);
+                    let (at, (arguments, result)) = (clock::now(), stop.call_registers);
+                    let outcome =
+                        stop.system_call.map(|number| Outcome::of(job, waits, tid, number, arguments, result));
+                    job.add_sample(tid, at, kind, stop.registers, &stop.stack);
+                    let added = job.tasks.get_mut(&tid).and_then(|task| task.samples.last_mut());
+                    if let Some(sample) = added.filter(|sample| sample.at == at) {
+                        sample.outcome = outcome;
+                    }
                 }
                 Ok(None) => {}
                 Err(error) => self.note_failure(error, notices),

@@ -10,7 +10,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use whyslow_metrics::Wait;
+use whyslow_metrics::{Object, Wait};
 use whyslow_symbols::Registers;
 
 use awaited::awaited;
@@ -20,7 +20,7 @@ use descriptor::Descriptors;
 
 use super::job::{Job, LARGE_JOB};
 use super::proc::{self, Blockage, SchedStat};
-use super::raw::{Episode, Notices, Seen};
+use super::raw::{Episode, Notices, Seen, WaitTarget};
 
 const MOST_AWAITED: usize = 64;
 
@@ -103,6 +103,15 @@ pub(super) struct Waits {
 impl Waits {
     pub(super) fn new() -> Self {
         Self { descriptors: Descriptors::new(), stack: vec![0; super::job::MOST_STACK_BYTES] }
+    }
+
+    /// The file, pipe or socket of a system call whose first argument is a descriptor.
+    pub(super) fn object_of(&mut self, job: &Job, tid: u32, number: i64, first: u64) -> Option<Arc<Object>> {
+        let Call::Transfer { fd } = super::arch::call(number, [first, 0, 0, 0, 0, 0]) else { return None };
+        match self.descriptors.cause(job, (job.tasks.get(&tid)?.thread.pid, tid), &[fd])?.target {
+            WaitTarget::Object(object) => object,
+            WaitTarget::Futex { .. } => None,
+        }
     }
 
     /// Completes a glance. `period` is the time that the moment stands for.

@@ -1,0 +1,282 @@
+//! Breakpoint probes: a few calls at a time, with their arguments and stacks. They change no byte and stop no thread,
+//! and each disarms itself, so a whyslow that is stopped or killed leaves nothing behind.
+
+mod allocations;
+mod scouting;
+mod system_calls;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use rustc_hash::FxHashMap;
+use whyslow_metrics::{Measurement, ThreadId};
+use whyslow_symbols::{Registers, Trace};
+
+use allocations::{Allocations, Allocators};
+use scouting::{Atlas, Scouting};
+use system_calls::SystemCalls;
+
+use super::clock;
+use super::job::{Job, Task};
+use super::perf::{Hit, Recorder, Trap};
+use super::proc::{self, Mapping};
+use super::raw::{Examined, Notices};
+use super::waits::Waits;
+
+pub(super) const MEASUREMENTS: [Measurement; 2] = [Measurement::SystemCalls, Measurement::AllocationSizes];
+
+/// A thread's debug registers.
+const BREAKPOINTS: usize = 4;
+const MOST_STUDIES: usize = 256;
+const MOST_FILES: usize = 256;
+/// Rings are locked memory.
+const MOST_RECORDERS: usize = 8;
+/// After this many failures in a row, breakpoints count as not working.
+const MOST_FAILURES: u32 = 20;
+/// In a batch. A thread that sleeps less often is seldom found between waking and running.
+const FEW_SLEEPS: u64 = 1;
+
+/// What a burst on one thread works with.
+struct Surroundings<'a> {
+    job: &'a mut Job,
+    waits: &'a mut Waits,
+    tid: u32,
+    traps: &'a mut u32,
+    hits: &'a mut u32,
+}
+
+impl Surroundings<'_> {
+    /// The stack of a hit, as if it had been at `address` in the same frame.
+    fn trace(&mut self, hit: &Hit, address: u64) -> Option<Trace> {
+        self.job.trace(self.tid, Registers { ip: address, ..hit.registers.frame }, hit.stack)
+    }
+}
+
+enum Burst {
+    SystemCalls(system_calls::Burst),
+    Allocations(Vec<Trap>),
+}
+
+/// All that is armed on one thread, and known of it.
+struct Study {
+    tid: u32,
+    burst: Option<Burst>,
+    recorder: Option<Recorder>,
+    system_calls: Option<SystemCalls>,
+    allocations: Option<Allocations>,
+}
+
+#[derive(Default)]
+pub(super) struct Breakpoints {
+    /// Bursts a second.
+    rates: BTreeMap<Measurement, f64>,
+    next: Option<Duration>,
+    studies: FxHashMap<ThreadId, Study>,
+    atlas: Atlas,
+    allocators: Allocators,
+    failures: u32,
+    /// Breakpoints set and hit, since `take_load`.
+    traps: u32,
+    hits: u32,
+}
+
+impl Breakpoints {
+    pub(super) fn obey(&mut self, rates: &BTreeMap<Measurement, f64>) {
+        let bursts = |measurement| Some((measurement, rates.get(&measurement)? / calls_a_burst(measurement)));
+        let rates: BTreeMap<_, _> = MEASUREMENTS.into_iter().filter_map(bursts).collect();
+        if rates != self.rates {
+            self.rates = rates;
+            self.next = self.draw(clock::now());
+        }
+        if self.rates.is_empty() {
+            self.studies.values_mut().for_each(|study| (study.burst, study.recorder) = (None, None));
+        }
+    }
+
+    fn draw(&self, after: Duration) -> Option<Duration> {
+        let rate: f64 = self.rates.values().sum();
+        (rate > 0.0).then(|| after + clock::seconds((0.25 + 1.5 * fastrand::f64()) / rate))
+    }
+
+    pub(super) fn due(&self) -> Duration {
+        self.next.unwrap_or(Duration::MAX)
+    }
+
+    pub(super) fn is_working(&self) -> bool {
+        self.failures < MOST_FAILURES
+    }
+
+    /// How many breakpoints were set, and how many hits there were.
+    pub(super) fn take_load(&mut self) -> (u32, u32) {
+        (std::mem::take(&mut self.traps), std::mem::take(&mut self.hits))
+    }
+
+    /// Reads the bursts that have ended, and starts one.
+    pub(super) fn step(&mut self, job: &mut Job, waits: &mut Waits, processors: usize, notices: &mut Notices) {
+        self.collect(job, waits);
+        if let Some((&measurement, _)) = choose(self.rates.iter(), |(_, rate)| **rate)
+            && let Some(tid) = choose_thread(job, measurement)
+        {
+            match self.arm(measurement, tid, (job, waits), processors) {
+                Ok(()) => {}
+                Err(error) => self.note_failure(&error, job.tasks.get_mut(&tid), notices),
+            }
+        }
+        self.next = self.draw(clock::now());
+    }
+
+    fn arm(
+        &mut self,
+        measurement: Measurement,
+        tid: u32,
+        (job, waits): (&mut Job, &mut Waits),
+        processors: usize,
+    ) -> io::Result<()> {
+        let Some(task) = job.tasks.get_mut(&tid) else { return Ok(()) };
+        let id = task.thread.id;
+        if !is_running(task, processors) || !self.make_room(id) {
+            return Ok(());
+        }
+        let new = || Study { tid, burst: None, recorder: None, system_calls: None, allocations: None };
+        let study = self.studies.entry(id).or_insert_with(new);
+        if let Some(burst) = &mut study.burst {
+            if let (Burst::SystemCalls(burst), Measurement::SystemCalls) = (burst, measurement) {
+                burst.instants += 1;
+            }
+            return Ok(());
+        }
+        let recorder = study.recorder.take().map_or_else(|| Recorder::new(tid), Ok)?;
+        let recorder = study.recorder.insert(recorder);
+        recorder.clear();
+        let around = &mut Surroundings { job, waits, tid, traps: &mut self.traps, hits: &mut self.hits };
+        study.burst = if measurement == Measurement::SystemCalls {
+            let new = || SystemCalls::new(Scouting::new(&mut self.atlas, &mut around.job.tracer, tid));
+            study.system_calls.get_or_insert_with(new).arm(recorder, around)?.map(Burst::SystemCalls)
+        } else {
+            let new = || Allocations::new(&mut self.allocators, &mut around.job.tracer, tid);
+            Some(Burst::Allocations(study.allocations.get_or_insert_with(new).arm(recorder, around)?))
+        };
+        self.failures = 0;
+        Ok(())
+    }
+
+    /// Gives up an idle thread's ring or study, if that is needed for this thread to have one.
+    fn make_room(&mut self, id: ThreadId) -> bool {
+        let own = self.studies.get(&id);
+        if own.is_some_and(|study| study.recorder.is_some()) {
+            return true;
+        }
+        if own.is_none() && self.studies.len() == MOST_STUDIES {
+            let idle = choose(self.studies.iter().filter(|(_, study)| study.recorder.is_none()), |_| 1.0);
+            idle.map(|(id, _)| *id).and_then(|id| self.studies.remove(&id));
+        }
+        let recording: Vec<_> = self.studies.values_mut().filter(|study| study.recorder.is_some()).collect();
+        recording.len() < MOST_RECORDERS
+            || recording.into_iter().find(|study| study.burst.is_none()).and_then(|idle| idle.recorder.take()).is_some()
+    }
+
+    fn collect(&mut self, job: &mut Job, waits: &mut Waits) {
+        let period = clock::seconds(1.0 / self.rates.get(&Measurement::SystemCalls).unwrap_or(&1.0));
+        for (id, study) in &mut self.studies {
+            let (Some(burst), Some(recorder)) = (study.burst.take(), &study.recorder) else { continue };
+            // After an exec the addresses mean something else.
+            if job.tasks.get(&study.tid).is_none_or(|task| task.thread.id != *id) {
+                continue;
+            }
+            let around = &mut Surroundings { job, waits, tid: study.tid, traps: &mut self.traps, hits: &mut self.hits };
+            match (burst, &mut study.system_calls, &mut study.allocations) {
+                (Burst::SystemCalls(burst), Some(calls), _) => {
+                    study.burst =
+                        calls.collect(burst, (recorder, &mut self.atlas), period, around).map(Burst::SystemCalls);
+                }
+                (Burst::Allocations(traps), _, Some(allocations)) => allocations.collect(traps, recorder, around),
+                _ => {}
+            }
+        }
+    }
+
+    fn note_failure(&mut self, error: &io::Error, task: Option<&mut Task>, notices: &mut Notices) {
+        match error.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::ESRCH) => return,
+            Some(Errno::EACCES | Errno::EPERM) => task.into_iter().for_each(|task| task.note_refusal(notices)),
+            Some(Errno::EMFILE | Errno::ENFILE) => notices.too_few_descriptors(),
+            _ => notices.tell("breakpoints", || {
+                format!("Some system calls and allocations were not examined: {}.", obstacle(error))
+            }),
+        }
+        self.failures = self.failures.saturating_add(1);
+    }
+
+    pub(super) fn end_batch(&mut self, job: &Job, length: Duration) -> FxHashMap<ThreadId, Examined> {
+        let mut examined = FxHashMap::default();
+        let is_on = self.rates.contains_key(&Measurement::SystemCalls);
+        self.studies.retain(|id, study| {
+            let task = job.tasks.get(&study.tid).filter(|task| task.thread.id == *id);
+            let io = task.map(|task| task.ledger.counters.io).unwrap_or_default();
+            let calls = study.system_calls.as_mut().map(|calls| calls.end_batch(io, length));
+            let (mut places, looks) = calls.filter(|_| is_on).unwrap_or_default();
+            places.iter_mut().for_each(|place| place.calls_per_s = place.calls_per_s.filter(|_| task.is_some()));
+            let allocations = study.allocations.as_mut().map(Allocations::end_batch).unwrap_or_default();
+            examined.insert(*id, Examined { places, looks, allocations });
+            task.is_some()
+        });
+        examined
+    }
+}
+
+pub(super) fn calls_a_burst(measurement: Measurement) -> f64 {
+    if measurement == Measurement::AllocationSizes { allocations::CALLS_A_BURST.into() } else { 1.0 }
+}
+
+/// Why a breakpoint cannot be had, as a clause.
+pub(super) fn obstacle(error: &io::Error) -> String {
+    match error.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::ENOSPC) => "the hardware breakpoints are all in use, as by a debugger".into(),
+        Some(Errno::ENOENT | Errno::ENODEV | Errno::EOPNOTSUPP) => "this kernel has no hardware breakpoints".into(),
+        _ => format!("hardware breakpoints are refused ({error})"),
+    }
+}
+
+/// The code of the thread's program, and of the libraries whose names hold one of `names`, with whether it is theirs.
+fn own_and_named_code(tid: u32, names: &[&str]) -> Vec<(Mapping, bool)> {
+    let maps = proc::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+    let program = std::fs::metadata(format!("/proc/{tid}/exe")).map(|file| file.ino()).ok();
+    let judge = |mapping: Mapping| {
+        let name = mapping.path.file_name()?.to_string_lossy();
+        let is_named = names.iter().any(|part| name.contains(part));
+        let is_own = Some(mapping.inode) == program;
+        (is_named || is_own).then_some((mapping, !is_own))
+    };
+    proc::code_mappings(&maps).filter_map(judge).collect()
+}
+
+fn choose_thread(job: &Job, measurement: Measurement) -> Option<u32> {
+    let weight = |task: &&Task| {
+        let system = task.ledger.system_share().unwrap_or(0.0);
+        task.ledger.last_run.as_secs_f64() * if measurement == Measurement::SystemCalls { system } else { 1.0 - system }
+    };
+    choose(job.awake_tasks().filter(|task| !task.is_hidden), weight).map(|task| task.thread.tid)
+}
+
+/// A thread that has been woken and waits for its turn is still inside its call, but spends no system time there.
+fn is_running(task: &mut Task, processors: usize) -> bool {
+    // On a single processor no thread is found on it, since this one has it.
+    if task.ledger.last_sleeps <= FEW_SLEEPS || processors == 1 {
+        return matches!(task.blockage(), Ok(None));
+    }
+    task.sched_stat().is_some_and(|sched| task.is_on_processor(sched))
+}
+
+/// One of the items, with a chance in proportion to its weight.
+fn choose<T>(items: impl Iterator<Item = T>, weight: impl Fn(&T) -> f64) -> Option<T> {
+    let mut total = 0.0;
+    items.fold(None, |chosen, item| {
+        let weight = weight(&item);
+        total += weight;
+        if fastrand::f64() * total < weight { Some(item) } else { chosen }
+    })
+}
