@@ -19,7 +19,7 @@ use std::{env, panic};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{attach, compare, completions, demo, doctor, export, manual, query, report, run, watch};
+use crate::commands::{attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch};
 
 /// Says why a running job is slow, where, when, and what a fix would save.
 #[derive(Parser)]
@@ -49,6 +49,8 @@ enum Command {
     Export(export::Arguments),
     /// Answer an SQL query over any number of saved runs
     Query(query::Arguments),
+    /// List a binary's functions, calls and loops, and which points can be probed
+    Inspect(inspect::Arguments),
     /// Print a shell's script for completing whyslow's commands
     Completions(completions::Arguments),
     /// Print the manual page, for `man -l -`
@@ -84,6 +86,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Compare(arguments) => compare::main(&arguments),
         Command::Export(arguments) => export::main(&arguments),
         Command::Query(arguments) => query::main(&arguments),
+        Command::Inspect(arguments) => inspect::main(&arguments),
         Command::Completions(arguments) => completions::main(&arguments, &Arguments::command()),
         Command::Man => manual::main(Arguments::command()),
         Command::DemoJob => Ok(slow_program::main()),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use events::{EventPlace, EventView};
 pub use probes::{ProbeView, SiteHistory, SiteView};
 use serde::{Deserialize, Serialize};
-use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Measurement, Metric, Object, Stack, State};
+use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Loop, Measurement, Metric, Object, Stack, State};
 
 use crate::steer::Steer;
 
@@ -169,6 +169,9 @@ pub struct Place {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// The innermost loop of `function` that has most of the cost.
+    #[serde(default)]
+    pub in_loop: Option<Loop>,
     pub module: Option<String>,
     /// The name of one of the user's groups of functions.
     pub group: Option<String>,

@@ -137,6 +137,8 @@ struct Place<'a> {
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
+    in_loop: Option<whyslow_metrics::Loop>,
     #[serde(skip_serializing_if = "Option::is_none")]
     module: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -264,6 +266,7 @@ impl<'a> Place<'a> {
             function: place.function.as_deref(),
             file: place.file.as_deref(),
             line: place.line.and_then(known),
+            in_loop: place.in_loop,
             module: place.module.as_deref(),
             group: place.group.as_deref(),
             stack: known(place.stack.as_slice()),

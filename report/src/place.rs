@@ -46,7 +46,8 @@ pub(crate) fn circumstances(finding: &Finding, summary: &Summary) -> String {
     let task = task(place, summary).map(|task| format!("in {task}"));
     let group = place.group.as_deref().map(|group| format!("the {group} group"));
     let group = group.filter(|group| !finding.title.contains(group)).map(|group| format!("under {group}"));
-    [group, call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let in_loop = place.in_loop.map(|lines| format!("in the {lines}"));
+    [in_loop, group, call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// Such as "audit_entries (ledger.c:5)".

@@ -7,6 +7,7 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod export;
 mod form;
+pub(crate) mod inspect;
 pub(crate) mod manual;
 pub(crate) mod query;
 pub(crate) mod report;

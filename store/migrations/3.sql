@@ -9,3 +9,5 @@ CREATE TABLE events (
     name TEXT, unit TEXT, includes_kernel INTEGER, total REAL, counted_share REAL, per_s JSON TEXT, places JSON TEXT,
     unsampled TEXT, extra TEXT
 );
+
+ALTER TABLE stacks ADD COLUMN loops JSON TEXT;

@@ -8,10 +8,13 @@ use rusqlite::{Connection, params};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use whyslow_consultant::ProfileRow;
-use whyslow_metrics::{Frame, Function, LaneId, Object, Stack, State};
+use whyslow_metrics::{Frame, Function, LaneId, Loop, Object, Stack, State};
 
 use crate::error::Fault;
 use crate::records::{self, real, refill, rows};
+
+/// Far more loops round one frame than are ever saved.
+const DEEPEST_NEST: usize = 64;
 
 /// Numbers values in the order first seen. Each save starts afresh, so the file keeps nothing that is unused.
 struct Numbering<'a, T> {
@@ -53,11 +56,12 @@ pub(crate) fn write(database: &Connection, profile: &[ProfileRow]) -> Result<(),
 
 fn write_stacks(database: &Connection, stacks: &[&Arc<Stack>]) -> Result<(), Fault> {
     let (mut frames, mut functions) = (Numbering::new(), Numbering::new());
-    let mut insert = refill(database, "stacks", 4)?;
+    let mut insert = refill(database, "stacks", 5)?;
     for (position, stack) in (0_i64..).zip(stacks) {
         let path: Vec<u32> = stack.frames().iter().map(|frame| frames.position(frame)).collect();
         let own_frame = stack.own_depth().and_then(|depth| path.get(depth));
-        insert.execute(params![position, serde_json::to_string(&path)?, stack.is_truncated(), own_frame])?;
+        let loops = Some(stack.own_loops()).filter(|loops| !loops.is_empty()).map(serde_json::to_string).transpose()?;
+        insert.execute(params![position, serde_json::to_string(&path)?, stack.is_truncated(), own_frame, loops])?;
     }
     let mut insert = refill(database, "frames", 4)?;
     for (position, frame) in (0_i64..).zip(frames.values) {
@@ -93,7 +97,12 @@ fn read_stacks(database: &Connection) -> Result<Vec<Arc<Stack>>, Fault> {
     rows(database, "stacks", |row| {
         let path: Vec<u32> = serde_json::from_str(&row.get::<_, String>("frames")?)?;
         let path = path.into_iter().map(|at| look_up(&frames, at, "frame")).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Stack::new(path, row.get("truncated")?)))
+        let loops = row.get::<_, Option<String>>("loops")?;
+        let loops: Vec<Loop> = loops.map_or(Ok(Vec::new()), |loops| serde_json::from_str(&loops))?;
+        if loops.len() > DEEPEST_NEST {
+            return Err(Fault::Invalid("loop"));
+        }
+        Ok(Arc::new(Stack::new(path, row.get("truncated")?).in_loops(&loops)))
     })
 }
 

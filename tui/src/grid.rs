@@ -185,8 +185,11 @@ impl GridPane {
             let (function, module) = (function.name.clone(), Some(function.module.clone()));
             Reaction::ShowSource(SourceTarget { function, module, line })
         };
-        match self.path(table).last() {
+        let path = self.path(table);
+        let function = path.iter().find_map(|each| if let Resource::Function(function) = each { Some(function) } else { None });
+        match path.last() {
             Some(Resource::Function(function) | Resource::Caller(Some(function))) => show(function, None),
+            Some(Resource::Loop(lines)) if let Some(function) = function => show(function, Some(lines.first_line)),
             Some(Resource::Line(frame)) => show(&frame.function, frame.line),
             Some(Resource::Probed(Probed(site))) => {
                 let (function, module) = (site.name.clone(), Some(site.module.clone()));

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use whyslow_consultant::{ProfileRow, View};
-use whyslow_metrics::{Axis, CodeFocus, Focus, Frame, Function, HostId, LaneId, MachineFocus, Object, ObjectKind};
+use whyslow_metrics::{
+    Axis, CodeFocus, Focus, Frame, Function, HostId, LaneId, Loop, MachineFocus, Object, ObjectKind,
+};
 
 /// Tells a node from its siblings, and stays the same as the run grows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +14,8 @@ pub enum Resource {
     Module(String),
     /// With the runtime code that it calls.
     Function(Arc<Function>),
+    /// Of the function above it. Loops nest, and hold lines.
+    Loop(Loop),
     Line(Arc<Frame>),
     /// Absent where the stack goes no further.
     Caller(Option<Arc<Function>>),
@@ -39,7 +43,7 @@ impl Resource {
     /// Whether its time is known from samples alone, and not from counters.
     pub(super) fn is_sampled(&self) -> bool {
         use Resource::*;
-        matches!(self, Module(_) | Function(_) | Line(_) | Caller(_) | Runtime | Kind(_) | Object(_))
+        matches!(self, Module(_) | Function(_) | Loop(_) | Line(_) | Caller(_) | Runtime | Kind(_) | Object(_))
     }
 
     /// The focus that means just the same, if there is one.
@@ -86,7 +90,9 @@ pub(super) fn descend(
                 }
                 let callers = || outer.iter().rev().map(|frame| &frame.function);
                 let caller = callers().find(|caller| !caller.runtime).or_else(|| callers().next());
-                enter(function, Resource::Line(Arc::clone(own)));
+                let innermost =
+                    stack.own_loops().iter().fold(function, |outer, each| enter(outer, Resource::Loop(*each)));
+                enter(innermost, Resource::Line(Arc::clone(own)));
                 enter(function, Resource::Caller(caller.cloned()))
             }
             _ => enter(ROOT, Resource::Runtime),

@@ -96,6 +96,26 @@ fn phases_add_up_to_the_run() {
 }
 
 #[test]
+fn loops_nest_between_a_function_and_its_lines() {
+    let nest = [(1, 9), (2, 4)].map(|(first_line, last_line)| whyslow_metrics::Loop { first_line, last_line });
+    let at = |line, depth| Some(Stack::new(vec![frame(5, line)], false).in_loops(&nest[..depth]));
+    let view = ten_seconds(vec![
+        row(State::User, at(3, 2), 6.0),
+        row(State::User, at(8, 1), 3.0),
+        row(State::User, at(11, 0), 1.0),
+    ]);
+    let table = table(&view, Axis::Code, None);
+    let mean = |node| table.value(&view, node, Metric::UserTime, Statistic::Mean);
+    let [outer, inner] =
+        nest.map(|each| table.nodes().iter().find(|node| node.resource == Resource::Loop(each)).unwrap());
+    let children =
+        |node: &Node| node.children.iter().map(|child| table.nodes()[*child].resource.clone()).collect::<Vec<_>>();
+    assert_eq!([mean(outer), mean(inner)], [Some(0.9), Some(0.6)]);
+    assert_eq!(children(outer), [Resource::Loop(nest[1]), Resource::Line(frame(5, 8))]);
+    assert_eq!(children(inner), [Resource::Line(frame(5, 3))]);
+}
+
+#[test]
 fn what_was_not_measured_has_no_value() {
     let stack = || Some(Stack::new(vec![frame(5, 1)], false));
     let view = ten_seconds(vec![

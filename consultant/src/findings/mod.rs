@@ -8,6 +8,7 @@ mod draft;
 mod figures;
 mod gain;
 mod locks;
+mod loops;
 mod place;
 mod pollers;
 mod team;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use whyslow_hypotheses::Hypothesis;
 use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Group, Lane, Object, Stack};
 
+use super::loops;
 use crate::sketch::{dominant, ranked};
 use crate::table::{Row, Table};
 use crate::view::Place;
@@ -60,7 +61,10 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
         CodeFocus::All => {}
         CodeFocus::Group(group) => place.group.clone_from(&group.name),
         CodeFocus::Module(module) => place.module = Some(module.clone()),
-        CodeFocus::Function(function) => add_code(&mut place, function, &stacks, Stack::own_depth),
+        CodeFocus::Function(function) => {
+            add_code(&mut place, function, &stacks, Stack::own_depth);
+            place.in_loop = place.line.and_then(|line| loops::holding(&stacks, line));
+        }
         CodeFocus::Under(function) => {
             add_code(&mut place, function, &stacks, |stack| {
                 stack.frames().iter().position(|frame| frame.function == *function)
@@ -105,6 +109,7 @@ pub(super) fn describe_with_groups(
 
 fn add_code(place: &mut Place, function: &Function, stacks: &[(&Stack, f64)], depth: impl Fn(&Stack) -> Option<usize>) {
     place.function = Some(function.name.clone());
+    place.in_loop = None;
     place.module = Some(function.module.clone());
     let frames = stacks.iter().filter_map(|(stack, weight)| Some((&stack.frames()[depth(stack)?], *weight)));
     if let Some((frame, _)) = ranked(frames).first() {

@@ -233,7 +233,10 @@ fn profile_row(rng: &mut Rng, frames: &[Arc<Frame>]) -> ProfileRow {
         phase: rng.u32(..),
         lane: LaneId(rng.u16(..LANES_USED)),
         state: pick(rng, &[State::User, State::Unknown, State::Blocked(Wait::Disk), State::Spinning(Wait::Unknown)]),
-        stack: maybe(rng, |rng| Arc::new(Stack::new(many(rng, depth, |rng| pick(rng, frames)), rng.bool()))),
+        stack: maybe(rng, |rng| {
+            let loops = many(rng, 2, |rng| whyslow_metrics::Loop { first_line: rng.u32(..), last_line: rng.u32(..) });
+            Arc::new(Stack::new(many(rng, depth, |rng| pick(rng, frames)), rng.bool()).in_loops(&loops))
+        }),
         object: (rng.u8(..10) == 0).then(|| object(rng)),
         time_s: rng.f64(),
         critical_s: rng.f64(),

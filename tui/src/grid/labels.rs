@@ -40,6 +40,7 @@ pub(super) fn resource(resource: &Resource, view: &View) -> String {
         Resource::Job => "whole job".to_owned(),
         Resource::Module(path) => base_name(path).to_owned(),
         Resource::Function(function) => names::function(&function.name),
+        Resource::Loop(lines) => lines.to_string(),
         Resource::Line(frame) => match (&frame.file, frame.line) {
             (Some(file), Some(line)) => format!("{}:{line}", base_name(file)),
             (None, Some(line)) => format!("line {line}"),

@@ -58,7 +58,7 @@ impl Outline<'_> {
         let nodes = self.table.nodes();
         let matches = |node: &Node| match &node.resource {
             _ if self.scene.filter.is_empty() => true,
-            Resource::Job | Resource::Line(_) | Resource::Caller(_) => false,
+            Resource::Job | Resource::Loop(_) | Resource::Line(_) | Resource::Caller(_) => false,
             Resource::Function(function) => self.scene.admits(&function.name),
             other => self.scene.admits(&labels::resource(other, &self.scene.run.view)),
         };
