@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{Batch, LogEntry, Probe, ProbeId, ProbeProblem, ProbeReport, ProbeSite};
+use whyslow_metrics::{Batch, Firing, LogEntry, Probe, ProbeId, ProbeProblem, ProbeReport, ProbeSite};
 
 use crate::view::{ProbeView, SiteHistory, SiteView};
 
@@ -65,7 +65,7 @@ impl Probes {
     pub(crate) fn take(&mut self, batch: &mut Batch) {
         let span_s = batch.start.as_secs_f64()..batch.end.as_secs_f64();
         std::mem::take(&mut batch.probe_problems).into_iter().for_each(|problem| self.note(problem));
-        for report in std::mem::take(&mut batch.probes) {
+        for mut report in std::mem::take(&mut batch.probes) {
             let is_new = !self.sites.contains_key(&report.site);
             self.has_overflowed |= is_new && self.sites.len() == MOST_SITES;
             if !self.probes.contains_key(&report.site.probe) || (is_new && self.sites.len() == MOST_SITES) {
@@ -85,6 +85,11 @@ impl Probes {
                     .iter()
                     .filter(|value| value.is_finite())
                     .for_each(|value| history.value.record(span_s.clone(), *value));
+            }
+            let is_polled = self.probes[&report.site.probe].probe.firing == Firing::Always && report.value.is_some();
+            // With more entries than readings there are other processes' copies, which may have changed.
+            if is_polled && report.value == site.value && report.log.len() as u64 <= report.hits {
+                report.log.clear();
             }
             self.news.hear(&report);
             add_up(site, report);
