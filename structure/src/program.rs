@@ -24,6 +24,9 @@ pub struct Program {
     flows: Memo<Result<Arc<Flow>, Undecodable>, 32>,
     /// Whether the function at an address never returns.
     pub(crate) dead_ends: Memo<bool, 16_384>,
+    /// What a stub or a slot leads to.
+    pub(crate) callees: Memo<Callee, 4096>,
+    owners: Memo<Arc<[Range<u64>]>, 4096>,
 }
 
 impl Program {
@@ -37,6 +40,8 @@ impl Program {
             pointers: OnceLock::new(),
             flows: Memo::default(),
             dead_ends: Memo::default(),
+            callees: Memo::default(),
+            owners: Memo::default(),
         }
     }
 
@@ -69,7 +74,10 @@ impl Program {
             functions.get(functions.binary_search_by_key(&start, |function| function.range.start).ok()?)
         };
         let Some(part) = self.part_at(address) else { return starting_at(address) };
-        starting_at(part.start).or_else(|| starting_at(self.owners(&part).next()?.entry))
+        let listed = starting_at(part.start);
+        // Without its name, a cold part can pass for a function until all the code has been read.
+        let named = listed.filter(|function| !function.symbols.is_empty());
+        named.or_else(|| starting_at(self.owners(&part).first()?.start)).or(listed)
     }
 
     /// The bytes at `range`, or as many as the file has there.
@@ -109,19 +117,26 @@ impl Program {
         }
         let Some(part) = self.part_at(address) else { return entries.is_taken(address) };
         let Ok(flow) = self.flow_of(part.clone()) else { return true };
+        let is_entered_by =
+            |owner: &Range<u64>| self.flow_of(owner.clone()).is_ok_and(|flow| flow.is_entered_at(address));
         // A number can look like an address, but hardly that of an instruction.
         (entries.is_taken(address) && flow.index_of(address).is_some())
             || flow.is_entered_at(address)
-            || self.owners(&part).any(|owner| owner.is_entered_at(address))
+            || self.owners(&part).iter().any(is_entered_by)
     }
 
     /// The functions that `part` is a cold part of.
-    fn owners(&self, part: &Range<u64>) -> impl Iterator<Item = Arc<Flow>> {
-        let partners = self.entries().into_iter().flat_map(|entries| entries.partners(part.start));
-        let candidates = partners.filter_map(|start| self.part_at(start)).filter(|other| !self.is_cold(other));
-        let is_cold = self.is_cold(part);
-        let candidates = candidates.filter(move |other| is_cold || self.may_be_cold_part_of(part, other));
-        candidates.filter_map(|other| self.flow_of(other).ok()).filter(|flow| flow.parts.contains(part))
+    fn owners(&self, part: &Range<u64>) -> Arc<[Range<u64>]> {
+        self.owners.get_or_insert_with(part.start, || {
+            let is_cold = self.is_cold(part);
+            let is_owner = |other: &Range<u64>| {
+                (is_cold || self.may_be_cold_part_of(part, other))
+                    && !self.is_cold(other)
+                    && self.flow_of(other.clone()).is_ok_and(|flow| flow.parts[1..].contains(part))
+            };
+            let partners = self.entries().into_iter().flat_map(|entries| entries.partners(part.start));
+            partners.filter_map(|start| self.part_at(start)).filter(is_owner).collect()
+        })
     }
 
     fn entries(&self) -> Option<&Entries> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, OpKind, Register};
 use whyslow_symbols::Slot;
 
-use super::indirect::{Indirect, Resolver};
+use super::indirect::{Extent, Indirect, Resolver};
 use super::listing::{Listing, direct_target, falls_through, is_call, is_padding, jump_target};
 use super::{Block, Call, Callee, Exit, ExitKind, Flow, LandingPad, Undecodable, landing_pads, loops, no_return};
 use crate::Program;
@@ -80,8 +80,15 @@ impl Builder<'_> {
             let listing = Listing::of(self.program.module(), part.clone()).unwrap_or_default();
             listing.instructions.iter().filter_map(jump_target).any(|back| back != own.start && own.contains(&back))
         };
-        let is_cold = self.program.is_cold(&part)
-            || (self.program.may_be_cold_part_of(&part, own) && (target != part.start || jumps_back()));
+        let is_case = |jump: &Indirect| matches!(jump, Indirect::Table { targets, .. } if targets.contains(&target));
+        // Compilers do not make tail calls of functions that never return.
+        let is_no_call = || {
+            target != part.start
+                || self.indirect.values().any(is_case)
+                || jumps_back()
+                || no_return::never_returns(self.program, &Callee::Local(target))
+        };
+        let is_cold = self.program.is_cold(&part) || (self.program.may_be_cold_part_of(&part, own) && is_no_call());
         is_cold.then_some(part)
     }
 
@@ -106,17 +113,19 @@ impl Builder<'_> {
     }
 
     fn callee(&self, branch: &Instruction) -> Callee {
-        let module = self.program.module();
-        let slot = match direct_target(branch) {
-            Some(target) => module.target_at(target),
-            None => {
-                branch.is_ip_rel_memory_operand().then(|| module.target_in(branch.ip_rel_memory_address())).flatten()
-            }
-        };
-        match slot {
+        let (module, known) = (self.program.module(), &self.program.callees);
+        let callee = |slot| match slot {
             Some(Slot::Local(address) | Slot::ChosenBy(address)) => Callee::Local(address),
             Some(Slot::Import(name)) => Callee::Import(name),
             None => Callee::Computed,
+        };
+        match (direct_target(branch), branch.is_ip_rel_memory_operand().then(|| branch.ip_rel_memory_address())) {
+            (Some(stub), _) if module.is_stub(stub) => {
+                known.get_or_insert_with(stub, || callee(module.target_at(stub)))
+            }
+            (Some(target), _) => Callee::Local(target),
+            (None, Some(slot)) => known.get_or_insert_with(slot, || callee(module.target_in(slot))),
+            (None, None) => Callee::Computed,
         }
     }
 
@@ -221,18 +230,21 @@ impl Builder<'_> {
     fn exits(&self, blocks: &[Block], has_strays: bool) -> (Vec<Exit>, bool) {
         let module = self.program.module();
         let mut exits = Vec::new();
+        let is_label = |address: u64| self.listing.contains(address) && address != self.listing.parts[0].start;
+        let takes_labels = self.listing.instructions.iter().filter_map(referenced_address).any(is_label);
         let mut is_unsure = self.pads.iter().any(|pad| !self.listing.contains(pad.address));
         for block in blocks {
             let last = &self.listing.instructions[block.instructions.end - 1];
             let mut exit = |kind| exits.push(Exit { address: last.ip(), kind });
             let is_outside = |target: u64| !self.listing.contains(target) && !self.listing.ends_at(target);
             match self.indirect.get(&last.ip()) {
-                Some(Indirect::Table { targets, is_bounded }) => {
-                    is_unsure |= (has_strays && !is_bounded) || targets.iter().copied().any(is_outside);
+                Some(Indirect::Table { targets, extent }) => {
+                    let needed = if has_strays { Extent::Checked } else { Extent::Scanned };
+                    is_unsure |= *extent < needed || targets.iter().copied().any(is_outside);
                 }
                 Some(Indirect::Pointer) if !module.has_frame_at(last.ip()) => {
                     let callee = self.callee(last);
-                    is_unsure |= has_strays && callee == Callee::Computed;
+                    is_unsure |= (has_strays || takes_labels) && callee == Callee::Computed;
                     exit(ExitKind::TailCall(callee));
                 }
                 Some(Indirect::Pointer | Indirect::Unknown) => is_unsure = true,

@@ -1,5 +1,7 @@
 //! Where indirect jumps go: the tables of `switch` and of computed `goto`, or out through a function pointer.
 
+use std::ops::Range;
+
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use rustc_hash::FxHashSet;
 
@@ -16,14 +18,24 @@ const CALLEE_SAVED: [Register; 6] =
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Indirect {
-    /// `is_bounded` if the code checks the index. If not, the table is read for as long as it makes sense.
     Table {
         targets: Vec<u64>,
-        is_bounded: bool,
+        extent: Extent,
     },
     /// To an address that is loaded whole, passed in or returned: a function's, or a label's that has been taken.
     Pointer,
     Unknown,
+}
+
+/// How well the destinations of a jump through a table are known, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Extent {
+    /// On some path the destination comes from elsewhere.
+    Partial,
+    /// The table was read for as long as it made sense.
+    Scanned,
+    /// The code checks the index.
+    Checked,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,23 +62,22 @@ impl Resolver<'_> {
             _ if instruction.is_jmp_near_indirect() => vec![jump],
             _ => return Indirect::Unknown,
         };
-        let (mut all, mut are_bounded, mut has_pointer) = (Vec::new(), true, false);
+        let (mut all, mut least, mut is_unknown) = (Vec::new(), Extent::Checked, false);
         for origin in origins {
             match self.computed_by(origin) {
-                Indirect::Table { targets, is_bounded } => {
+                Indirect::Table { targets, extent } => {
                     all.extend(targets);
-                    are_bounded &= is_bounded;
+                    least = least.min(extent);
                 }
-                Indirect::Pointer => has_pointer = true,
-                Indirect::Unknown => return Indirect::Unknown,
+                other => (least, is_unknown) = (Extent::Partial, is_unknown || other == Indirect::Unknown),
             }
         }
         all.sort_unstable();
         all.dedup();
-        match (all.is_empty(), has_pointer) {
-            (true, _) => Indirect::Pointer,
-            (false, true) => Indirect::Unknown,
-            (false, false) => Indirect::Table { targets: all, is_bounded: are_bounded },
+        match (all.is_empty(), is_unknown) {
+            (true, true) => Indirect::Unknown,
+            (true, false) => Indirect::Pointer,
+            (false, _) => Indirect::Table { targets: all, extent: least },
         }
     }
 
@@ -79,7 +90,9 @@ impl Resolver<'_> {
             Mnemonic::Lea if each.memory_index_scale() == 1 && each.memory_displacement64() == 0 => {
                 (each.memory_base(), each.memory_index())
             }
-            Mnemonic::Jmp | Mnemonic::Mov if each.memory_index_scale() == 8 => return self.loaded_by(index),
+            Mnemonic::Jmp | Mnemonic::Mov if each.op_kinds().any(|kind| kind == OpKind::Memory) => {
+                return self.loaded_by(index);
+            }
             Mnemonic::Jmp | Mnemonic::Mov | Mnemonic::Movq | Mnemonic::Pop | Mnemonic::Call => {
                 return Indirect::Pointer;
             }
@@ -104,8 +117,13 @@ impl Resolver<'_> {
     /// An array of addresses holds either labels of this function or other functions.
     fn loaded_by(&self, index: usize) -> Indirect {
         let load = &self.listing.instructions[index];
-        let base =
-            if load.memory_base() == Register::None { Some(0) } else { self.constant(index, load.memory_base()) };
+        let base = match (load.memory_base(), load.memory_index_scale()) {
+            (base, _) if load.memory_index() == Register::None => self.added_to(index, base),
+            (Register::None, _) => Some(0),
+            // Unoptimised, gcc scales the index first, and either register may hold it.
+            (base, 1) => self.constant(index, base).or_else(|| self.constant(index, load.memory_index())),
+            (base, _) => self.constant(index, base),
+        };
         let start = base.map(|base| base.wrapping_add(load.memory_displacement64()));
         let table = start.and_then(|start| self.table(start, Entries::Addresses, Some(index)));
         let is_label = |target: &u64| self.listing.contains(*target) && *target != self.listing.parts[0].start;
@@ -141,28 +159,33 @@ impl Resolver<'_> {
             }
         }
         let is_whole = if bound.is_some() { targets.len() as u64 == count } else { !targets.is_empty() };
-        is_whole.then_some(Indirect::Table { targets, is_bounded: bound.is_some() })
+        let extent = if bound.is_some() { Extent::Checked } else { Extent::Scanned };
+        is_whole.then_some(Indirect::Table { targets, extent })
     }
 
     fn is_destination(&self, target: u64, is_bounded: bool) -> bool {
         if self.listing.contains(target) {
             return self.listing.index_of(target).is_some();
         }
-        self.listing.ends_at(target)
-            || self.program.part_at(target).is_some_and(|part| is_bounded || self.program.is_cold(&part))
+        let is_cold = |part: Range<u64>| {
+            self.program.is_cold(&part)
+                || (target == part.start && self.program.may_be_cold_part_of(&part, &self.listing.parts[0]))
+        };
+        self.listing.ends_at(target) || self.program.part_at(target).is_some_and(|part| is_bounded || is_cold(part))
     }
 
     /// The number of entries, if the only way to `load` compares its index with a constant.
     fn bound(&self, load: usize) -> Option<u64> {
         let instructions = &self.listing.instructions;
-        let mut index = instructions[load].memory_index().full_register();
+        let is_scaled = instructions[load].memory_index_scale() > 1;
+        let mut index = is_scaled.then(|| instructions[load].memory_index().full_register())?;
         let (mut at, mut branch) = (load, None);
         for _ in 0..FURTHEST_CHECK {
             let [before] = self.predecessors[at][..] else { return None };
             let each = &instructions[before];
             if branch.is_some() && each.rflags_modified() != 0 {
                 let checks = each.mnemonic() == Mnemonic::Cmp && each.op0_register().full_register() == index;
-                let last = each.try_immediate(1).ok().filter(|_| checks && index != Register::None)?;
+                let last = each.try_immediate(1).ok().filter(|_| checks)?;
                 // A byte's constant is sign-extended.
                 return if each.op0_register().size() == 1 { last & 0xff } else { last }.checked_add(1);
             }
@@ -187,6 +210,15 @@ impl Resolver<'_> {
         });
         let first = addresses.next()?;
         addresses.all(|other| other == first).then_some(first)
+    }
+
+    /// The constant that was last added to `register`: unoptimised, that is how gcc indexes a table at a fixed address.
+    fn added_to(&self, index: usize, register: Register) -> Option<u64> {
+        let origins =
+            (self.program.module().is_fixed() && register.is_gpr64()).then(|| self.origins(index, register))?;
+        let [origin] = origins[..] else { return None };
+        let each = &self.listing.instructions[origin];
+        each.try_immediate(1).ok().filter(|_| each.mnemonic() == Mnemonic::Add)
     }
 
     /// The instructions that may have made the value that `register` has at `index`, looking through copies.

@@ -23,7 +23,8 @@ pub(super) fn read(module: &Module, address: u64) -> Result<Vec<LandingPad>, Und
     };
     let header = module.bytes(area..area.saturating_add(LONGEST_HEADER))?;
     let header = parse_header(&header, area).ok_or(Undecodable::ExceptionTable)?;
-    let table = module.bytes(header.table.clone())?;
+    // An empty table can be the very end of its segment.
+    let table = if header.table.is_empty() { Vec::new() } else { module.bytes(header.table.clone())? };
     parse_table(Bytes::new(&table, LittleEndian), &header, function.start).ok_or(Undecodable::ExceptionTable)
 }
 
