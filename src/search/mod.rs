@@ -114,6 +114,7 @@ impl Search {
             }
             self.pass_on_requests();
             self.announce_findings();
+            self.announce_probes(false);
             self.recorder.save_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
         };
         self.agent.finish();
@@ -131,11 +132,12 @@ impl Search {
         for input in self.splicer.pass(batch, |span| self.viewer.was_job_paused(span)) {
             self.consultant.handle(input);
         }
-        self.announce_probes();
     }
 
-    fn announce_probes(&mut self) {
-        let news = self.consultant.poll_probes();
+    /// At the end only the log is news, since the report is about to tell the problems.
+    fn announce_probes(&mut self, is_at_end: bool) {
+        let mut news = self.consultant.poll_probes();
+        news.problems.retain(|_| !is_at_end);
         if self.viewer.is_watching() {
             if let Some((_, _, sentence)) = news.problems.into_iter().next() {
                 self.viewer.say(sentence);
@@ -193,6 +195,7 @@ impl Search {
             self.consultant.handle(Input::Limit(Limit { topic: "cut short".into(), sentence }));
         }
         self.consultant.handle(Input::Finished);
+        self.announce_probes(true);
         let mut run = self.sources.annotate(&info, self.consultant.view());
         let saved =
             self.recorder.finish(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();

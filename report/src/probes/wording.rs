@@ -11,6 +11,7 @@ pub const HEADINGS: [&str; 6] = ["calls", "total", "mean", "deviation", "minimum
 const DETAIL_COLUMNS: usize = 60;
 const ENTRY_COLUMNS: usize = 300;
 const CELLS: usize = 16;
+const ROUNDING: f64 = 1e-9;
 
 pub fn title(site: &ProbeSite) -> String {
     let detail = site.detail.as_ref().map(|detail| format!(", {}", elide(detail, DETAIL_COLUMNS)));
@@ -95,6 +96,10 @@ pub(super) fn history(site: Site, elapsed_s: f64) -> Option<String> {
     let values: Vec<_> = (0..CELLS).map(value).collect();
     let top = values.iter().flatten().copied().reduce(f64::max)?;
     let floor = if site.is_variable() { values.iter().flatten().copied().fold(top, f64::min) } else { 0.0 };
+    // A constant's means differ by rounding alone, which would fill the scale.
+    if top - floor <= ROUNDING * top.abs() {
+        return None;
+    }
     let bars: String =
         values.iter().map(|value| value.map_or(UNMEASURED, |value| bar((value - floor) / (top - floor)))).collect();
     Some(match site.is_variable() {
@@ -109,7 +114,8 @@ fn bar(fraction: f64) -> char {
 
 /// Such as "0.512 s  write  arg0=3". `site` is given where entries of several are mixed.
 pub fn entry(site: Option<&ProbeSite>, entry: &LogEntry) -> String {
-    let title = site.map(|site| title(site) + "  ").unwrap_or_default();
+    let is_named = |site: &ProbeSite| entry.text.split_once('=').is_some_and(|(label, _)| label == site.name);
+    let title = site.filter(|site| !is_named(site)).map(|site| title(site) + "  ").unwrap_or_default();
     let at_s = if (0.0..1e10).contains(&entry.at_s) { format!("{:.3}", entry.at_s) } else { "?".to_owned() };
     format!("{at_s} s  {title}{}", elide(&entry.text, ENTRY_COLUMNS))
 }
