@@ -22,6 +22,7 @@ pub(super) struct RawBatch {
     pub event_samples: Vec<super::events::EventSample>,
     /// The instant at which the search started.
     pub origin: Duration,
+    pub is_last: bool,
 }
 
 pub(super) struct RawThread {
@@ -70,7 +71,7 @@ pub(super) struct Examined {
     /// At its system calls. Absent until the usual ones have all been tried.
     pub looks: Option<u32>,
     /// The calls that were seen, and the sum of their sizes.
-    pub allocations: FxHashMap<Trace, (u32, u64)>,
+    pub allocations: Vec<(Trace, (u32, u64))>,
 }
 
 /// System calls with one stack and object.

@@ -106,3 +106,27 @@ fn allocations_have_their_sizes() {
         assert_eq!((calls.state, calls.bytes), (State::Allocating, size * u64::from(calls.seen)), "{function}");
     }
 }
+
+#[test]
+fn breakpoints_that_are_all_taken_are_reported_and_nothing_counts_as_measured() {
+    if lacks_breakpoints() {
+        return;
+    }
+    let rig = Rig::start("watched", &[SystemCalls]);
+    rig.until("it is told", |batch| batch.limits.iter().any(|limit| limit.sentence.contains("in use")).then_some(()));
+    rig.until("the measurement is off", |batch| batch.rates.is_empty().then_some(()));
+}
+
+#[test]
+fn each_thread_has_its_own_calls() {
+    if lacks_breakpoints() {
+        return;
+    }
+    let rig = Rig::start("both", &[SystemCalls]);
+    sized(&rig, "dribble", |calls| calls.state == State::SmallIo);
+    sized(&rig, "gulp", |calls| calls.state == State::Kernel);
+    for report in rig.batches(10).iter().flat_map(|batch| &batch.threads) {
+        let foreign = if report.thread.is_main() { "gulp" } else { "dribble" };
+        assert!(!report.slices.iter().any(|slice| passes_through(slice.stack.as_ref(), foreign)));
+    }
+}

@@ -2,6 +2,8 @@
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -74,6 +76,18 @@ KEEP void gulp(int fd) { static char buffer[8 << 20]; sink += read(fd, buffer, s
 KEEP void read_indirectly(int fd) { char bytes[5]; sink += syscall(SYS_read, fd, bytes, sizeof bytes); }
 KEEP void ask_indirectly(int fd) { sink += syscall(SYS_getppid, fd, 0, 5); }
 
+KEEP void *keep_gulping(void *unused) { for (int fd = open("/dev/zero", 0);;) gulp(fd); }
+
+/* As a debugger's watchpoints do. */
+static void take_debug_registers(void) {
+  static long watched[4];
+  for (int i = 0; i < 4; i++) {
+    struct perf_event_attr watch = {PERF_TYPE_BREAKPOINT, sizeof watch, .bp_type = HW_BREAKPOINT_W,
+                                    .bp_addr = (long)&watched[i], .bp_len = 8, .exclude_kernel = 1, .exclude_hv = 1};
+    while (syscall(SYS_perf_event_open, &watch, 0, -1, -1, 0) < 0) {}
+  }
+}
+
 static jmp_buf after_trap;
 static void leave_trap(int number) { _longjmp(after_trap, 1); }
 KEEP void trap_and_sip(int fd) {
@@ -95,6 +109,8 @@ int main(int argc, char **argv) {
   if (argc == 2 && read(0, &byte, 1) != 1) return 1;
   if (!strcmp(mode, "spin")) spin(0);
   if (!strcmp(mode, "faults")) touch_pages(0);
+  if (!strcmp(mode, "watched")) take_debug_registers(), keep_gulping(0);
+  if (!strcmp(mode, "both")) spawn(keep_gulping), mode = "dribble";
   if (!strcmp(mode, "dribble")) for (int fd = creat("dribbled", 0600);;) dribble(fd);
   if (!strcmp(mode, "gulp")) for (int fd = open("/dev/zero", 0);;) { gulp(fd); for (int i = 0; i < 10; i++) sip(fd); }
   if (!strcmp(mode, "indirect")) for (int fd = open("/dev/zero", 0);;) read_indirectly(fd), ask_indirectly(fd);

@@ -1,12 +1,10 @@
 //! Reading the sizes that one thread asks of its allocator.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
-use goblin::elf::Elf;
-use goblin::elf::program_header::PT_LOAD;
 use rustc_hash::FxHashMap;
-use whyslow_symbols::Trace;
+use whyslow_symbols::{Module, Symbols, Trace};
 
 use super::{BREAKPOINTS, MOST_FILES, Surroundings, choose, own_and_named_code};
 use crate::agent::job::Tracer;
@@ -15,7 +13,8 @@ use crate::agent::proc::Mapping;
 
 pub(super) const CALLS_A_BURST: u32 = 4;
 const MOST_CALLERS: usize = 256;
-const LARGEST_FILE: u64 = 64 << 20;
+/// Sampling waits while their names are read.
+const MOST_FUNCTIONS: usize = 50_000;
 /// Parts of the names of libraries that may hold an allocator.
 const LIBRARIES: &[&str] = &["libc.", "libc-", "ld-musl", "alloc"];
 /// A larger request cannot succeed, and would swamp a mean.
@@ -48,39 +47,28 @@ impl Allocators {
         if self.0.len() == MOST_FILES {
             self.0.clear();
         }
-        let read = || {
-            let file = Tracer::file(tid, mapping)
-                .filter(|file| file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE))?;
-            let mut image = Vec::new();
-            file.take(LARGEST_FILE).read_to_end(&mut image).ok()?;
-            let is_library = mapping.path.file_name().is_some_and(|name| name.to_string_lossy().contains("alloc"));
-            Some(find_functions(&Elf::parse(&image).ok()?, is_library))
-        };
-        self.0.entry(mapping.inode).or_insert_with(|| tracer.read_first(read).unwrap_or_default().into()).clone()
+        let functions = self.0.entry(mapping.inode).or_insert_with(|| {
+            let module = tracer.module(tid, mapping);
+            tracer.read_first(|| module.map(|module| find_functions(&module)).unwrap_or_default().into())
+        });
+        functions.clone()
     }
 }
 
-fn find_functions(elf: &Elf, with_operators: bool) -> Vec<(u64, Factors)> {
-    let wanted = || FUNCTIONS.iter().chain(OPERATORS.iter().filter(|_| with_operators));
-    let mut found = Vec::new();
-    for (symbols, names) in [(&elf.dynsyms, &elf.dynstrtab), (&elf.syms, &elf.strtab)] {
-        found.extend(symbols.iter().filter(|symbol| symbol.is_function() && symbol.st_shndx != 0).filter_map(
-            |symbol| {
-                let name = names.get_at(symbol.st_name)?;
-                let (_, factors) = wanted().find(|(wanted, _)| *wanted == name)?;
-                let mut loaded = elf.program_headers.iter().filter(|segment| segment.p_type == PT_LOAD);
-                let offset = loaded.find_map(|segment| {
-                    let within =
-                        symbol.st_value.checked_sub(segment.p_vaddr).filter(|&within| within < segment.p_filesz);
-                    within?.checked_add(segment.p_offset)
-                });
-                Some((offset?, *factors))
-            },
-        ));
-    }
-    found.sort_unstable();
-    found.dedup_by_key(|(offset, _)| *offset);
-    found
+fn find_functions(module: &Module) -> Vec<(u64, Factors)> {
+    let wanted = || FUNCTIONS.iter().chain(OPERATORS.iter().filter(|_| module.file_name().contains("alloc")));
+    let symbols = Symbols::of_code(module);
+    let mut starts: Vec<_> =
+        symbols.extents().filter(|extent| !extent.is_ifunc).map(|extent| extent.range.start).collect();
+    starts.sort_unstable();
+    starts.dedup();
+    let allocating = |start: u64| {
+        let names = symbols.names_at(start);
+        let (_, factors) = wanted().find(|(wanted, _)| names.iter().any(|name| name == wanted))?;
+        let segment = module.segments().find(|segment| segment.addresses.contains(&start))?;
+        Some((segment.file_offset.checked_add(start - segment.addresses.start)?, *factors))
+    };
+    starts.into_iter().take(MOST_FUNCTIONS).filter_map(allocating).collect()
 }
 
 struct Entry {
@@ -147,7 +135,7 @@ impl Allocations {
         });
     }
 
-    pub(super) fn end_batch(&mut self) -> FxHashMap<Trace, (u32, u64)> {
-        std::mem::take(&mut self.callers)
+    pub(super) fn end_batch(&mut self) -> Vec<(Trace, (u32, u64))> {
+        self.callers.drain().collect()
     }
 }

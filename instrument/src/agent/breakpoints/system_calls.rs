@@ -75,7 +75,8 @@ impl SystemCalls {
         let explained: f64 = self.tallies.iter().map(Tally::share).sum();
         let is_unexplained = task.ledger.system_share().is_none_or(|system| system > 1.25 * explained);
         let is_scouting = (is_unexplained || fastrand::u8(..8) == 0) && self.tallies.len() < MOST_SITES;
-        let mut hinted = task.sampled_at.take().and_then(|address| self.scouting.near(address));
+        let mut hints = task.sampled_at.iter_mut().map(std::mem::take).filter(|&address| address != 0);
+        let mut hinted = if is_scouting { hints.find_map(|address| self.scouting.near(address)) } else { None };
         let mut scouts: Vec<(Site, Trap)> = Vec::new();
         for _ in 0..if is_scouting { BREAKPOINTS - 2 * usize::from(look.is_some()) } else { 0 } {
             let Some(site) = hinted.take().or_else(|| self.scouting.next()) else { break };

@@ -66,7 +66,7 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             unwinder: Unwinder::default(),
             modules: FxHashMap::default(),
@@ -131,7 +131,7 @@ impl Tracer {
         self.unwinder.unwind(&code.space, registers, stack)
     }
 
-    fn module(&mut self, tid: u32, mapping: &Mapping) -> Option<Arc<Module>> {
+    pub(crate) fn module(&mut self, tid: u32, mapping: &Mapping) -> Option<Arc<Module>> {
         if mapping.path == Path::new("[vdso]") {
             self.vdso = self.vdso.take().or_else(own_vdso);
             return self.vdso.clone();

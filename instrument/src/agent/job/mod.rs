@@ -16,7 +16,7 @@ use whyslow_metrics::{ProcessId, Thread, ThreadId};
 use whyslow_symbols::{Registers, Trace};
 
 use code::Code;
-pub(super) use code::{MOST_STACK_BYTES, Tracer};
+pub(crate) use code::{MOST_STACK_BYTES, Tracer};
 use discover::Discovery;
 use dormancy::Dormitory;
 use ledger::RecentShare;
@@ -26,6 +26,7 @@ use super::perf::Source;
 use super::proc::Allowance;
 use super::raw::{Sample, SampleKind};
 use super::{Target, clock};
+use crate::probing::Trampolines;
 
 const MOST_TASKS: usize = 1 << 16;
 /// In one batch, which grows long if the naming thread falls behind.
@@ -57,6 +58,7 @@ pub(super) struct Job {
     pub tasks: FxHashMap<u32, Task>,
     pub tracer: Tracer,
     pub lost_samples: u64,
+    pub trampolines: Trampolines,
     /// Those of the open batch.
     pub event_samples: Vec<super::events::EventSample>,
     /// Threads and processes created in the open batch.
@@ -87,6 +89,7 @@ impl Job {
             tasks: FxHashMap::default(),
             tracer: Tracer::new(),
             lost_samples: 0,
+            trampolines: Trampolines::default(),
             event_samples: Vec::new(),
             births: 0,
             ended: Vec::new(),
@@ -130,7 +133,8 @@ impl Job {
     }
 
     pub(super) fn trace(&mut self, tid: u32, registers: Registers, stack: &[u8]) -> Option<Trace> {
-        let task = self.tasks.get(&tid)?;
+        // Time in a probe is not the job's own.
+        let task = self.tasks.get(&tid).filter(|_| !self.trampolines.hold(registers.ip))?;
         let code = &mut self.processes.get_mut(&task.thread.pid)?.code;
         Some(self.tracer.trace(code, tid, task.coverage.has(Source::SideBand), registers, stack))
     }
@@ -150,7 +154,8 @@ impl Job {
         {
             self.samples_held += 1;
             task.samples.push(Sample { at, kind, period, trace, outcome: None });
-            task.sampled_at = Some(registers.ip);
+            task.sampled_at.rotate_right(1);
+            task.sampled_at[0] = registers.ip;
             task.note_activity(at);
         }
     }

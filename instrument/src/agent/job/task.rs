@@ -29,8 +29,8 @@ pub(crate) struct Task {
     pub watch: Watch,
     /// Those of the open batch.
     pub samples: Vec<Sample>,
-    /// The instruction of its latest sample, which may be beside a system call that it makes.
-    pub sampled_at: Option<u64>,
+    /// The instructions of some recent samples, which may be beside system calls that it makes.
+    pub sampled_at: [u64; 8],
     /// When the agent learnt of it. Older records of its tid are already reflected in it.
     pub found_at: Duration,
     pub accounted_until: Duration,
@@ -61,7 +61,7 @@ impl Task {
             coverage: Coverage::default(),
             watch: Watch::default(),
             samples: Vec::new(),
-            sampled_at: None,
+            sampled_at: [0; 8],
             found_at: started,
             accounted_until: started,
             last_alive: started,
