@@ -86,7 +86,9 @@ impl Windows {
     fn find_island(&self, body: &Body, reach: &Range<u64>) -> Option<u64> {
         let padding = body.around(reach).map(|index| body.padding_after(index));
         let jumps = self.all.iter().filter(|window| window.link == Link::Jump);
-        let vacated = jumps.map(|window| window.bytes.start + JUMP..window.bytes.end);
+        // Right behind it, so that no instruction that is left whole runs on into an island.
+        let vacated =
+            jumps.map(|window| window.bytes.start + JUMP..window.bytes.end.min(window.bytes.start + 2 * JUMP));
         let is_free = |start: u64| {
             let is_apart = |taken: Range<u64>| taken.end <= start || start + JUMP <= taken.start;
             self.all.iter().all(|window| is_apart(window.edited()))
