@@ -186,7 +186,8 @@ impl GridPane {
             Reaction::ShowSource(SourceTarget { function, module, line })
         };
         let path = self.path(table);
-        let function = path.iter().find_map(|each| if let Resource::Function(function) = each { Some(function) } else { None });
+        let function =
+            path.iter().find_map(|each| if let Resource::Function(function) = each { Some(function) } else { None });
         match path.last() {
             Some(Resource::Function(function) | Resource::Caller(Some(function))) => show(function, None),
             Some(Resource::Loop(lines)) if let Some(function) = function => show(function, Some(lines.first_line)),

@@ -63,8 +63,9 @@ fn is_same_call(one: &[Position], other: &[Position], depth: usize) -> bool {
         && one.iter().zip(other).take(depth).all(|(one, other)| one.frame == other.frame)
 }
 
-/// False of what compilers add wherever it suits them: copies, constants, spills, jumps and padding.
+/// False of what compilers add wherever it suits them: copies, constants, spills, comparisons, jumps and padding.
 fn does_work(instruction: &Instruction) -> bool {
+    use Mnemonic::{Cmp, Comisd, Comiss, Test, Ucomisd, Ucomiss, Vcomisd, Vcomiss, Vucomisd, Vucomiss};
     use Mnemonic::{Jmp, Lea, Mov, Movapd, Movaps, Movd, Movdqa, Movq, Movsd, Movss, Movsxd, Movzx};
     use Mnemonic::{Pxor, Vmovapd, Vmovaps, Vmovdqa, Vmovq, Vmovsd, Vmovss, Vpxor, Vxorpd, Vxorps, Xor, Xorpd, Xorps};
     let is_stored = instruction.op0_kind() == OpKind::Memory;
@@ -79,6 +80,8 @@ fn does_work(instruction: &Instruction) -> bool {
             is_stored || instruction.op0_register() != instruction.op1_register()
         }
         Lea => !matches!(instruction.memory_base(), Register::RIP | Register::RSP),
+        // An earlier comparison is repeated beside its branch, with its own line. The branch has the right one.
+        Cmp | Test | Comisd | Comiss | Ucomisd | Ucomiss | Vcomisd | Vcomiss | Vucomisd | Vucomiss => false,
         Jmp => false,
         _ => !is_padding(instruction),
     }

@@ -77,11 +77,13 @@ static inline __attribute__((always_inline)) void helper(long x) {
 
 KEPT void nest(long rows, long columns) {
     long total = 0;
+    int is_wide = columns > 32;
     for (long row = 0; row < rows; row++) { // outer first
         for (long column = 0; column < columns; column++) { // inner first
             helper(column);
             STEP(total); // inner last
         }
+        if (is_wide) leaf(total);
         total += leaf(row); // outer last
     }
     sink = total;
