@@ -11,7 +11,7 @@ use crate::Module;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub(crate) module: Arc<Module>,
-    pub(crate) address: u64,
+    pub address: u64,
 }
 
 /// Stands for a location in a cache without keeping the module's file open.

@@ -3,6 +3,8 @@
 //! A tracer that is stopped or killed in mid-step freezes or disturbs the job. So all ptrace work is done by a helper
 //! process that has no terminal, blocks every signal, and finishes its steps when whyslow ends.
 
+pub mod editing;
+pub mod maps;
 mod remainder;
 pub mod service;
 mod step;

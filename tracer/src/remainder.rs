@@ -35,6 +35,7 @@ pub(crate) struct Remainder {
     buffer_argument: usize,
     buffers: VecDeque<Buffer>,
     done: u64,
+    inside_call: bool,
 }
 
 impl Remainder {
@@ -62,7 +63,7 @@ impl Remainder {
         if done >= wanted || wanted > LONGEST_TRANSFER || !goes_on_to_the_end(tid, &call) {
             return None;
         }
-        let mut remainder = Self { call, buffer_argument, buffers, done: 0 };
+        let mut remainder = Self { call, buffer_argument, buffers, done: 0, inside_call: false };
         remainder.advance(done);
         Some(remainder)
     }
@@ -80,27 +81,30 @@ impl Remainder {
 
     /// Returns when the thread has been let go. An error, or a signal that the job heeds, ends the transfer early,
     /// as it would have without us.
-    pub(crate) fn finish(mut self, mut held: Held, original: &Context) {
-        let tid = held.tid;
-        let mut inside_call = false;
-        while let Some(buffer) = self.buffers.front().filter(|_| is_undisturbed(&held)) {
-            if !inside_call {
-                self.call.arguments[self.buffer_argument..][..2].copy_from_slice(&[buffer.address, buffer.length]);
-                original.make_call(tid, &self.call);
-            }
-            // This drops a signal that was on its way, which is one that the job ignores.
-            let _ = ptrace::syscall(tid, None);
-            let Some(next) = Held::wait() else { return };
-            held = next;
-            if held.stop == Stop::Call {
-                inside_call = !inside_call;
-                if !inside_call && !self.take_result(tid) {
-                    break;
-                }
-            }
+    pub(crate) fn finish(mut self, held: Held, original: &Context) {
+        self.resume(held, original);
+        while let Some(held) = Held::wait() {
+            self.resume(held, original);
         }
-        original.return_with(tid, self.done);
-        held.release();
+    }
+
+    /// Deals with one stop, and says whether the thread is still transferring.
+    pub(crate) fn resume(&mut self, held: Held, original: &Context) -> bool {
+        let tid = held.tid;
+        self.inside_call ^= held.stop == Stop::Call;
+        let has_failed = held.stop == Stop::Call && !self.inside_call && !self.take_result(tid);
+        let Some(buffer) = self.buffers.front().filter(|_| !has_failed && is_undisturbed(&held)) else {
+            original.return_with(tid, self.done);
+            held.detach();
+            return false;
+        };
+        if !self.inside_call {
+            self.call.arguments[self.buffer_argument..][..2].copy_from_slice(&[buffer.address, buffer.length]);
+            original.make_call(tid, &self.call);
+        }
+        // This drops a signal that was on its way, which is one that the job ignores.
+        let _ = ptrace::syscall(tid, None);
+        true
     }
 
     /// Says whether to go on.

@@ -3,14 +3,15 @@
 //! A thread of the job can be slow to stop (in `vfork`, on a disk, with no processor). That holds up one thread here,
 //! which lets it go the moment it does stop, while another takes the next order.
 
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock, Weak};
 use std::thread;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::{chdir, setsid};
 
+use crate::editing::{self, Line};
 use crate::sys::process;
 use crate::title;
 use crate::{Channel, step};
@@ -19,7 +20,9 @@ const MOST_THREADS: usize = 32;
 const THREAD_STACK_BYTES: usize = 256 << 10;
 
 /// Read-locked for the length of each step.
-static STEPS: RwLock<()> = RwLock::new(());
+pub(crate) static STEPS: RwLock<()> = RwLock::new(());
+/// Each lives until its editor's patches are out.
+static LINES: Mutex<Vec<Weak<Line>>> = Mutex::new(Vec::new());
 
 /// Cuts a forked child off from the terminal, from signals, and from the job's pipes and folder.
 pub fn become_helper(kept: &[RawFd]) {
@@ -46,16 +49,27 @@ pub fn serve_in_background(channel: Channel) {
 }
 
 pub fn exit_when_idle() -> ! {
+    for line in LINES.lock().map(|lines| lines.clone()).unwrap_or_default() {
+        while line.upgrade().inspect(|line| line.hang_up()).is_some() {
+            thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
     let _no_more_steps = STEPS.write();
     process::exit_now(0)
 }
 
-fn in_background(task: impl FnOnce() + Send + 'static) -> bool {
+fn open_line(socket: OwnedFd) {
+    let line = Arc::new(Line(socket.into()));
+    LINES.lock().iter_mut().for_each(|lines| lines.push(Arc::downgrade(&line)));
+    in_background(move || editing::serve(&line));
+}
+
+pub(crate) fn in_background(task: impl FnOnce() + Send + 'static) -> bool {
     thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(task).is_ok()
 }
 
 fn work(pool: &Arc<Pool>) {
-    while let Some(order) = pool.channel.receive_order() {
+    while let Some(order) = pool.channel.receive_order(open_line) {
         let _step = STEPS.read();
         let was_last_idle = pool.idle.fetch_sub(1, SeqCst) == 1;
         if was_last_idle && pool.threads.load(SeqCst) < MOST_THREADS {

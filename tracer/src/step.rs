@@ -46,6 +46,10 @@ impl Held {
     /// Waits for this thread's one tracee to stop, under whatever id an exec has given it. `None` if it ended instead.
     pub(crate) fn wait() -> Option<Self> {
         let (tid, change) = process::peek(WaitPidFlag::__WNOTHREAD).ok()??;
+        Self::of(tid, change)
+    }
+
+    pub(crate) fn of(tid: Pid, change: Change) -> Option<Self> {
         let stop = match change {
             Change::Trapped { signal: libc::SIGTRAP, event: libc::PTRACE_EVENT_STOP } => Stop::Interrupt,
             Change::Trapped { signal, event: 0 } if signal == libc::SIGTRAP | 0x80 => Stop::Call,
@@ -67,12 +71,15 @@ impl Held {
     }
 
     /// A signal that was on its way is delivered, and a process that was stopped stays so.
+    pub(crate) fn detach(self) -> bool {
+        tracing::detach(self.tid, if let Stop::Signal(signal) = self.stop { signal } else { 0 }).is_ok()
+    }
+
+    /// Detaching fails if SIGKILL has woken the thread, which is then still ours to collect.
     pub(crate) fn release(self) {
-        let mut held = Some(self);
-        while let Some(Self { tid, stop }) = held {
-            let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
-            // Detaching fails if SIGKILL has woken the thread, which is then still ours to collect.
-            held = tracing::detach(tid, signal).err().and_then(|_| Self::wait());
+        let mut next = Some(self);
+        while let Some(held) = next {
+            next = if held.detach() { None } else { Self::wait() };
         }
     }
 }

@@ -10,6 +10,7 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use whyslow_symbols::Registers;
 
+use crate::editing::Editor;
 use crate::service;
 use crate::sys::process;
 use crate::wire::{self, Channel, Order};
@@ -89,6 +90,11 @@ impl Stopper {
                 return Ok(outcome);
             }
         }
+    }
+
+    /// Opens a line of its own to the same helper, which then lives until both are dropped.
+    pub fn editor(&self) -> io::Result<Editor> {
+        Editor::open(&self.channel)
     }
 
     /// The processor time that the helper has used.

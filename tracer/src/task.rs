@@ -1,8 +1,10 @@
 //! What the helper asks `/proc` about a thread.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
+use std::path::PathBuf;
 
+use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
 
@@ -45,7 +47,7 @@ fn number(path: &str, name: &str, radix: u32) -> Option<u64> {
     u64::from_str_radix(value.trim(), radix).ok()
 }
 
-fn status(tid: Pid, name: &str, radix: u32) -> Option<u64> {
+pub(crate) fn status(tid: Pid, name: &str, radix: u32) -> Option<u64> {
     number(&format!("/proc/{tid}/status"), name, radix)
 }
 
@@ -72,4 +74,30 @@ pub fn has_pending(pid: Pid, signal: i32) -> bool {
 pub(crate) fn descriptor_blocks(tid: Pid, descriptor: u32) -> bool {
     number(&format!("/proc/{tid}/fdinfo/{descriptor}"), "flags", 8)
         .is_some_and(|flags| flags & libc::O_NONBLOCK as u64 == 0)
+}
+
+/// The numbered entries of a folder of `/proc`.
+pub(crate) fn ids_in(folder: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+}
+
+pub(crate) fn threads(pid: Pid) -> Vec<Pid> {
+    ids_in(&format!("/proc/{pid}/task"))
+}
+
+/// Tests a `PF_*` flag. `None` if the thread has gone.
+pub(crate) fn has_flag(tid: Pid, flag: i32) -> Option<bool> {
+    Some(stat_field(&read(tid, "stat")?, 9)?.parse::<u32>().ok()? & flag.cast_unsigned() != 0)
+}
+
+pub(crate) fn is_alive(tid: Pid) -> bool {
+    has_flag(tid, libc::PF_EXITING) == Some(false)
+}
+
+/// The folder of a living thread of the process. That of a main thread that has exited shows no memory.
+pub fn folder(pid: u32) -> io::Result<PathBuf> {
+    let pid = Pid::from_raw(pid.cast_signed());
+    let tid = if is_alive(pid) { Some(pid) } else { threads(pid).into_iter().find(|&tid| is_alive(tid)) };
+    Ok(format!("/proc/{}", tid.ok_or(Errno::ESRCH)?).into())
 }

@@ -1,7 +1,7 @@
 //! The messages between whyslow and its helper: a few native-endian words each, and then the stack.
 
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -10,6 +10,7 @@ use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, sockop
 use nix::unistd::Pid;
 use whyslow_symbols::Registers;
 
+use crate::sys::passing;
 use crate::{Interrupted, StopError};
 
 /// A message must fit in the socket's buffer, which an ordinary user can raise to 416 KiB.
@@ -45,14 +46,28 @@ impl Channel {
         Ok((Self(ours), Self(theirs)))
     }
 
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// Gives the helper its end of an editor's line.
+    pub(crate) fn send_line(&self, line: BorrowedFd) -> Result<(), Errno> {
+        passing::send(self.0.as_fd(), &[0], Some(line)).map(drop)
+    }
+
     pub(crate) fn send_order(&self, order: Order) -> Result<(), Errno> {
         self.send(&[order.number, order.tid.as_raw() as u64, order.stack_bytes.min(MOST_STACK_BYTES) as u64], &[])
     }
 
     /// Waits for an order. `None` means that whyslow has closed its end.
-    pub(crate) fn receive_order(&self) -> Option<Order> {
+    pub(crate) fn receive_order(&self, on_line: impl Fn(OwnedFd)) -> Option<Order> {
         let mut buffer = [0; ORDER_WORDS * WORD];
-        let length = socket::recv(self.as_raw_fd(), &mut buffer, MsgFlags::empty()).ok()?;
+        let length = loop {
+            match passing::receive(self.0.as_fd(), &mut buffer).ok()? {
+                (_, Some(line)) => on_line(line),
+                (length, None) => break length,
+            }
+        };
         let ([number, tid, stack_bytes], _) = split::<ORDER_WORDS>(&buffer[..length])?;
         Some(Order { number, tid: Pid::from_raw(tid as i32), stack_bytes: stack_bytes as usize })
     }

@@ -13,6 +13,18 @@ const CODE_SEGMENT_64_BIT: u64 = 0x33;
 /// The processor sets this in the flags that it saves at a fault.
 const RESUME_FLAG: u64 = 1 << 16;
 const SYS_CLOSE_32_BIT: i64 = 6;
+const RED_ZONE: u64 = 128;
+
+/// `syscall`; `pop` r11, rcx, r9, r8, r10, rdx, rsi, rdi and rax; `ret 128`.
+pub(crate) const CALL_STUB: &[u8] = b"\x0f\x05\x41\x5b\x59\x41\x59\x41\x58\x41\x5a\x5a\x5e\x5f\x58\xc2\x80\x00";
+
+/// The offset and value of each instruction pointer that a signal saved. The flags and the segments follow it.
+pub(crate) fn signal_frames(stack: &[u8]) -> impl Iterator<Item = (u64, u64)> {
+    let words = stack.as_chunks::<8>().0.windows(3).zip((0..).step_by(8));
+    let frames =
+        words.filter(|(words, _)| matches!(words[2], [0x33, 0, 0, 0, 0, 0, 0 | 0x2b, 0]) && words[1][0] & 2 != 0);
+    frames.map(|(words, offset)| (offset, u64::from_ne_bytes(words[0])))
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
@@ -78,6 +90,38 @@ impl Context {
         let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
         let (rip, rax) = (self.0.rip.wrapping_sub(SYSCALL_INSTRUCTION_BYTES), call.number.cast_unsigned());
         let _ = ptrace::setregs(tid, user_regs_struct { rip, rax, rdi, rsi, rdx, r10, r8, r9, ..self.0 });
+    }
+
+    /// How far back the thread may be sent, to make its call again.
+    fn rewind(&self) -> u64 {
+        let is_interrupted = matches!(-self.result(), 4 | 512..=516) && self.system_call().is_some();
+        if is_interrupted { SYSCALL_INSTRUCTION_BYTES } else { 0 }
+    }
+
+    /// The instruction that it runs next.
+    pub(crate) fn position(&self) -> u64 {
+        self.0.rip.wrapping_sub(self.rewind())
+    }
+
+    pub(crate) fn move_to(&self, tid: Pid, position: u64) {
+        Self(user_regs_struct { rip: position + self.rewind(), ..self.0 }).write(tid);
+    }
+
+    pub(crate) fn write(&self, tid: Pid) {
+        let _ = ptrace::setregs(tid, self.0);
+    }
+
+    /// What [`CALL_STUB`] pops, and where on the stack that goes.
+    pub(crate) fn stub_frame(&self) -> (u64, Vec<u8>) {
+        let user_regs_struct { r11, rcx, r9, r8, r10, rdx, rsi, rdi, rax, orig_rax, rsp, .. } = self.0;
+        let rax = if self.rewind() == 0 { rax } else { orig_rax };
+        let frame = [r11, rcx, r9, r8, r10, rdx, rsi, rdi, rax, self.position()].map(u64::to_ne_bytes).concat();
+        (rsp.wrapping_sub(RED_ZONE + frame.len() as u64), frame)
+    }
+
+    pub(crate) fn enter_stub(&self, tid: Pid, rip: u64, rsp: u64, call: &Call) {
+        Self(user_regs_struct { rip: rip + SYSCALL_INSTRUCTION_BYTES, rsp, orig_rax: u64::MAX, ..self.0 })
+            .make_call(tid, call);
     }
 
     /// Puts the thread back as it was, but for the result of its call.

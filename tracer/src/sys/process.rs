@@ -74,11 +74,17 @@ pub enum Change {
 
 /// The next change in any child or tracee of this thread, which is left to be seen again until it is reaped or resumed.
 pub fn peek(flags: WaitPidFlag) -> Result<Option<(Pid, Change)>, Errno> {
+    peek_at(None, flags)
+}
+
+/// The same for just one, if it is given.
+pub(crate) fn peek_at(tid: Option<Pid>, flags: WaitPidFlag) -> Result<Option<(Pid, Change)>, Errno> {
+    let (kind, id) = tid.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid.as_raw().cast_unsigned()));
     let flags = flags | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     // SAFETY: all zeroes is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { mem::zeroed() };
     // SAFETY: `info` is valid for the kernel to write.
-    while let Err(errno) = Errno::result(unsafe { libc::waitid(libc::P_ALL, 0, &mut info, flags.bits()) }) {
+    while let Err(errno) = Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags.bits()) }) {
         if errno != Errno::EINTR {
             return Err(errno);
         }
