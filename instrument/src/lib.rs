@@ -4,6 +4,7 @@ mod agent;
 mod doctor;
 mod launch;
 mod pauser;
+mod probing;
 mod selection;
 mod sys;
 

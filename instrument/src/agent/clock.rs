@@ -11,11 +11,11 @@ fn read(clock: ClockId) -> Duration {
     clock_gettime(clock).map(Duration::from).unwrap_or_default()
 }
 
-pub(super) fn now() -> Duration {
+pub(crate) fn now() -> Duration {
     read(ClockId::CLOCK_MONOTONIC)
 }
 
-pub(super) fn thread_cpu_time() -> Duration {
+pub(crate) fn thread_cpu_time() -> Duration {
     read(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
 
@@ -33,13 +33,13 @@ pub(super) fn from_boot_ticks(count: u64) -> Duration {
 }
 
 /// Like `Duration::from_secs_f64`, but a negative or absurd figure cannot panic.
-pub(super) fn seconds(seconds: f64) -> Duration {
+pub(crate) fn seconds(seconds: f64) -> Duration {
     Duration::from_nanos((seconds * 1e9) as u64)
 }
 
 /// Holds work that has no bound of its own, such as reading every socket's address, to a share of elapsed time.
 #[derive(Clone, Copy)]
-pub(super) struct Ration {
+pub(crate) struct Ration {
     share: f64,
     paid_until: Duration,
 }
@@ -48,12 +48,12 @@ impl Ration {
     /// How much unused time may be saved up for a burst.
     const SAVINGS: Duration = Duration::from_secs(3);
 
-    pub(super) fn new(share: f64) -> Self {
+    pub(crate) fn new(share: f64) -> Self {
         Self { share, paid_until: Duration::ZERO }
     }
 
     /// Does the work unless the ration is used up.
-    pub(super) fn spend<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
+    pub(crate) fn spend<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
         let now = now();
         if now < self.paid_until {
             return None;

@@ -1,17 +1,17 @@
 //! The agent measures a live job: it obeys each [`Request`], and yields a [`Batch`] for every interval.
 //!
 //! One thread samples (`sampling`, which drives `job`, `perf` and `waits`) and another names (`naming`), so that
-//! reading symbols never delays a measurement.
+//! reading symbols never delays a measurement. A third, in `crate::probing`, runs only once there are probes.
 
 #[cfg(target_arch = "x86_64")]
 #[path = "x86_64.rs"]
 mod arch;
 mod breakpoints;
-mod clock;
+pub(crate) mod clock;
 mod contention;
 mod cost;
 mod events;
-mod job;
+pub(crate) mod job;
 mod naming;
 mod outcome;
 mod perf;
@@ -39,6 +39,7 @@ use sampling::{Command, Sampling, Stops};
 pub use survey::{Survey, survey};
 
 use crate::Stopper;
+use crate::probing::{self, Probing, Setting};
 
 /// How many batches may wait for each of the naming thread and the caller.
 const BACKLOG: usize = 32;
@@ -76,10 +77,10 @@ pub enum AgentError {
 
 /// Processor time that the budget does not count: the first reading of symbols and unwind tables.
 #[derive(Default)]
-struct Excused(AtomicU64);
+pub(crate) struct Excused(AtomicU64);
 
 impl Excused {
-    fn add(&self, time: Duration) {
+    pub(crate) fn add(&self, time: Duration) {
         self.0.fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
     }
 
@@ -94,6 +95,7 @@ pub struct Agent {
     commands: Sender<Command>,
     sampling: thread::Thread,
     batches: Receiver<Batch>,
+    probing: Arc<Probing>,
     /// The next request is the one that a launched job is waiting for.
     is_job_waiting: AtomicBool,
 }
@@ -112,6 +114,8 @@ impl Agent {
         }
         if !options.may_patch {
             refuse(Measurement::CallCounts, "needs --patch");
+        } else if let Some(obstacle) = probing::obstacle(stopper.is_some()) {
+            refuse(Measurement::CallCounts, obstacle);
         }
         if let Err(reason) = &survey.breakpoints {
             refuse(Measurement::AllocationSizes, reason);
@@ -135,7 +139,17 @@ impl Agent {
         let helper = stopper.as_ref().map(Stopper::helper_pid);
         let job =
             Job::new(target, helper, Allowance::new(descriptors / 3)).ok_or(AgentError::NoSuchProcess(target.pid))?;
-        let (stops, excused) = (Stops::new(stopper, survey.perf.is_ok()), Arc::new(Excused::default()));
+        let excused = Arc::new(Excused::default());
+        let probing = Arc::new(Probing::new(Setting {
+            target,
+            helper: probing::helper(stopper.as_ref()),
+            helper_pid: helper,
+            selection: options.selection.clone(),
+            origin: job.batch_start(),
+            excused: excused.clone(),
+            trampolines: job.trampolines.clone(),
+        }));
+        let stops = Stops::new(stopper, survey.perf.is_ok());
         let mut sampling =
             Sampling::new(job, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
         sampling.count_events(&options.events, &Allowance::new(descriptors / 8));
@@ -145,10 +159,11 @@ impl Agent {
         let (raw_sender, raw_batches) = channel::bounded(BACKLOG);
         let (sender, batches) = channel::bounded(BACKLOG);
         let named = |name: &str| thread::Builder::new().name(name.into());
-        let selection = options.selection.clone();
-        named("naming").spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before, selection))?;
+        let (selection, probes) = (options.selection, probing.clone());
+        named("naming")
+            .spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before, selection, &probes))?;
         let sampling = named("sampling").spawn(move || sampling.run(&orders, raw_sender))?.thread().clone();
-        Ok(Self { capabilities, commands, sampling, batches, is_job_waiting: target.launched.into() })
+        Ok(Self { capabilities, commands, sampling, batches, probing, is_job_waiting: target.launched.into() })
     }
 
     pub fn capabilities(&self) -> &Capabilities {
@@ -158,8 +173,10 @@ impl Agent {
     /// The first request for a launched job returns once it is in force, so that the job is covered from its start.
     pub fn request(&self, request: Request) {
         let (guard, in_force) = channel::bounded(0);
+        let is_job_waiting = self.is_job_waiting.swap(false, Ordering::Relaxed);
+        self.probing.request(&request, is_job_waiting);
         self.command(Command::Request(request, guard));
-        if self.is_job_waiting.swap(false, Ordering::Relaxed) {
+        if is_job_waiting {
             let _ = in_force.recv_timeout(Duration::from_secs(1));
         }
     }
@@ -172,6 +189,7 @@ impl Agent {
     /// Asks for the last batch, after which everything is switched off.
     pub fn finish(&self) {
         self.command(Command::Finish);
+        self.probing.finish();
     }
 
     fn command(&self, command: Command) {
@@ -184,6 +202,7 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.finish();
+        self.probing.await_end();
     }
 }
 

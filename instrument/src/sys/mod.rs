@@ -6,3 +6,4 @@ pub(crate) mod inheritance;
 pub(crate) mod punctual;
 pub(crate) mod ring;
 pub(crate) mod signals;
+pub(crate) mod ticks;

@@ -27,6 +27,7 @@ use teams::Teams;
 use super::raw::{Examined, RawBatch, RawThread, SampleKind};
 use super::{Excused, clock};
 use crate::Selection;
+use crate::probing::Probing;
 
 const MOST_STATES: usize = 1 << 14;
 const MOST_PROGRAMS: usize = 256;
@@ -62,11 +63,13 @@ pub(super) fn run(
     excused: &Excused,
     spent_before: Duration,
     selection: Option<Arc<Selection>>,
+    probing: &Probing,
 ) {
     let mut selecting = selection.map(Selecting::new);
     let mut naming = Naming { namer: Namer::with_loops(SampledLoops::default()), ..Naming::default() };
     let mut charged = spent_before;
-    for raw in input {
+    for mut raw in input {
+        probing.fill(&mut raw.batch, raw.is_last);
         let mut batch = naming.name(raw);
         selecting.iter_mut().for_each(|selecting| selecting.apply(&mut batch));
         excused.add(naming.namer.take_first_reading_time());

@@ -7,8 +7,9 @@ mod task;
 use std::os::unix::fs::MetadataExt;
 use std::str::FromStr;
 
-pub(super) use file::{Allowance, KeptFile, Permit, read};
-pub(super) use maps::{Mapping, code_mappings};
+pub(crate) use file::read;
+pub(super) use file::{Allowance, KeptFile, Permit};
+pub(crate) use maps::{Mapping, code_mappings};
 pub(crate) use task::Stat;
 pub(super) use task::{Blockage, Io, SchedStat, SystemCall};
 
@@ -29,7 +30,7 @@ pub(super) fn hex(word: &[u8]) -> Option<u64> {
 }
 
 /// The number that follows `key` at the start of a line.
-pub(super) fn field(text: &[u8], key: &str) -> Option<u64> {
+pub(crate) fn field(text: &[u8], key: &str) -> Option<u64> {
     number(words(lines(text).find_map(|line| line.strip_prefix(key.as_bytes()))?).next()?)
 }
 
@@ -48,7 +49,7 @@ pub(crate) fn stat(pid: u32, tid: u32) -> Option<Stat> {
 }
 
 /// Fills as much of `buffer` as can be read from another process, and returns that part.
-pub(super) fn memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
+pub(crate) fn memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
     use nix::sys::uio::{RemoteIoVec, process_vm_readv};
     let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
     let pid = nix::unistd::Pid::from_raw(tid as i32);

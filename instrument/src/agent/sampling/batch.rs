@@ -84,6 +84,7 @@ impl Sampling {
             is_stopping: self.stops.is_in_use(),
             event_samples,
             moments: std::mem::take(&mut self.moments),
+            is_last: self.job.processes.is_empty(),
             origin: self.origin,
         }
     }

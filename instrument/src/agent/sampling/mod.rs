@@ -140,7 +140,7 @@ impl Sampling {
             }
         }
         self.drain();
-        let _ = output.send(self.close_batch());
+        let _ = output.send(RawBatch { is_last: true, ..self.close_batch() });
         // Closing events can be slow, so the last batch goes first.
         drop(output);
     }
