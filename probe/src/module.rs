@@ -116,7 +116,7 @@ impl Programs {
         let (elf, program) = known.get(&version)?.clone();
         let mut space = AddressSpace::default();
         space.map(mapping.range.clone(), mapping.offset, Some(elf));
-        let bias = mapping.range.start.wrapping_sub(space.locate_data(mapping.range.start)?.address);
+        let bias = mapping.range.start.wrapping_sub(space.locate_code(mapping.range.start)?.address);
         Some(Module { program, path: mapping.path.clone(), bias, inode: mapping.inode, code: mapping.range.clone() })
     }
 }

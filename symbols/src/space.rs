@@ -83,7 +83,7 @@ impl AddressSpace {
         locations.find(|found| found.module.elf.segment_at(found.address).is_some_and(|segment| segment.is_write()))
     }
 
-    pub(crate) fn locate_code(&self, address: u64) -> Option<Location> {
+    pub fn locate_code(&self, address: u64) -> Option<Location> {
         self.mapping_at(address)?.locate(address)
     }
 

@@ -43,6 +43,7 @@ pub(super) fn map(held: &mut Held, regions: &[Region]) -> Result<(Vec<u64>, File
     let call = |number, arguments| {
         context.enter_stub(tid, stub, sp, &Call { number, arguments });
         for _entry_and_exit in 0..2 {
+            super::checkpoint();
             run_to(held, Stop::Call, &mut mask)?;
         }
         let result = Context::read(tid)?.result();

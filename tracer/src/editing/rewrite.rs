@@ -73,13 +73,17 @@ pub(super) fn replace(
             return Err(Fault::Busy);
         }
     }
+    let write = |bytes, address| {
+        super::checkpoint();
+        memory.write_all_at(bytes, address)
+    };
     if let Some(old) = old {
         shift(at, &old.on_removal);
-        old.edits.iter().rev().try_for_each(|edit| memory.write_all_at(&edit.original, edit.address))?;
+        old.edits.iter().rev().try_for_each(|edit| write(&edit.original, edit.address))?;
     }
     if let Some(new) = new {
         shift(at, &new.on_insertion);
-        new.edits.iter().try_for_each(|edit| memory.write_all_at(&edit.replacement, edit.address))?;
+        new.edits.iter().try_for_each(|edit| write(&edit.replacement, edit.address))?;
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ impl Hold {
             while is_held && let Ok(work) = works.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 work(&mut crew);
             }
+            super::checkpoint();
             let transfers = crew.release();
             drop((tell, works));
             crew::see_off(pid, transfers);
