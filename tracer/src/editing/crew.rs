@@ -30,6 +30,18 @@ pub(super) fn collect_the_dead() {
     }
 }
 
+/// Waits, holding nothing, until no thread is still in another of our steps, such as a transfer that is being finished.
+pub(super) fn await_earlier_steps(pid: Pid, patience: Duration) -> bool {
+    let deadline = Instant::now() + patience;
+    while task::threads(pid).into_iter().any(|tid| task::tracer(tid) == Some(std::process::id())) {
+        if Instant::now() > deadline {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    true
+}
+
 #[derive(Default)]
 pub(super) struct Crew {
     pub(super) held: Vec<Held>,

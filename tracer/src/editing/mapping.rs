@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use nix::errno::Errno;
 use nix::libc::{self, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE};
 use nix::sys::ptrace;
-use nix::sys::wait::{WaitStatus, waitpid};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::{Fault, Marker, Region, Usage, safety};
@@ -69,7 +68,8 @@ fn run_to(held: &mut Held, wanted: Stop, mask: &mut Option<u64>) -> Result<(), F
             tracing::set_signal_mask(held.tid, current | 1 << (signal - 1));
         }
         tracing::run_to_call(held.tid, signal)?;
-        *held = Held::wait().filter(|next| next.tid == held.tid).ok_or(Errno::ESRCH)?;
+        let stop = process::peek_at(Some(held.tid), WaitPidFlag::empty()).ok().flatten();
+        *held = stop.and_then(|(tid, change)| Held::of(tid, change)).ok_or(Fault::Gone)?;
         if held.stop == wanted || (wanted == Stop::Interrupt && held.stop == Stop::Other) {
             return Ok(());
         }

@@ -150,7 +150,11 @@ impl Session {
                 break;
             }
             thread::sleep(Duration::from_millis(attempt.into()));
-            let (start, patience) = (Instant::now(), Duration::from_millis(25) * (attempt + 1));
+            let patience = Duration::from_millis(25) * (attempt + 1);
+            if attempt > 0 && !crew::await_earlier_steps(pid, patience) {
+                continue;
+            }
+            let start = Instant::now();
             let hold = Hold::start(move |crew| crew.hold(pid, patience).map(|()| pid), pid);
             outcome = receive(&hold.1).and_then(|_| hold.run(work.clone()));
             hold.end();
