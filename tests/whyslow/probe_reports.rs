@@ -25,7 +25,7 @@ fn a_probe_is_printed_live_reported_queried_and_exported() {
     let stderr = sandbox.check(&format!("whyslow run -o run {probes} -- ./ticker")).stderr;
     let (live, report) = stderr.split_once("\nProbes\n").expect(&stderr);
     assert!(live.contains("ret=150"), "{live}");
-    for text in ["50 calls", "latency", "No function named tikc"] {
+    for text in ["50 calls", "deviation", "No function named tikc"] {
         assert!(report.contains(text), "no {text} in {report}");
     }
     let sql = "SELECT function, calls, value, mean_s > 0.001 AS slept FROM probes ORDER BY 1";
