@@ -104,7 +104,7 @@ fn a_bare_glob_keeps_out_of_runtimes_and_of_what_is_excluded() {
 
 #[test]
 fn what_cannot_be_probed_is_explained_and_the_job_runs_on() {
-    let report = probed(&Sandbox::new(&["probed"]), "halfe folded strlen nap@loop libnone*:tick tick", "./probed");
+    let report = probed(&Sandbox::new(&["probed"]), "halfe folded strcasecmp nap@loop libnone*:tick tick", "./probed");
     assert_eq!(calls(&report), [("tick", 1001)]);
     for words in ["halve", "inlined", "IFUNC", "no loop", "libnone*"] {
         assert!(problems(&report).contains(words), "{words}: {}", problems(&report));

@@ -52,7 +52,7 @@ impl Patches {
         Ok(())
     }
 
-    /// Gives the process every site that it lacks, and returns their files.
+    /// Gives the process every site that it lacks, and returns the files of those that went in.
     pub(super) fn cover(&mut self, pid: u32, member: &Member) -> Vec<Arc<Program>> {
         let wanted = self.sites.iter().filter(|(_, site)| site.is_wanted).flat_map(|(&id, site)| {
             let loaded = member.loaded.iter().filter(|loaded| Arc::ptr_eq(&loaded.program, &site.program));
@@ -76,7 +76,10 @@ impl Patches {
         if !member.loaded.is_empty() {
             self.follow(pid);
         }
-        lacking.iter().map(|(id, _)| self.sites[id].program.clone()).collect()
+        let own = self.coverage.get(&pid).and_then(|coverage| coverage.own);
+        let sites = lacking.iter().map(|(id, _)| &self.sites[id]);
+        let placed = sites.filter(|site| site.copies.iter().any(|copy| Some(copy.lineage) == own));
+        placed.map(|site| site.program.clone()).collect()
     }
 
     fn insert(&mut self, pid: u32, lacking: &[(SiteId, u64)]) -> Result<(), Error> {
@@ -105,6 +108,10 @@ impl Patches {
         };
         let outcomes: Vec<_> = outcomes?.into_iter().zip(probes).map(retry).collect();
         self.trampolines.add(process.trampolines());
+        if keys.len() < lacking.len() && process.is_running() {
+            let unread = Error::System("its file has been unloaded or replaced".into());
+            lacking.iter().filter(|key| !keys.contains(key)).for_each(|&(id, _)| self.fail(id, pid, &unread));
+        }
         for ((id, bias), outcome) in keys.into_iter().zip(outcomes) {
             match outcome {
                 Ok(probe) => self.note_placed(id, Placed { lineage, bias, probe }),
