@@ -35,6 +35,11 @@ pub(crate) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
     Some(state == "R" && !has(libc::PF_EXITING) && !(is_forked_process && is_new()))
 }
 
+/// None where it is hidden, or the main thread has exited.
+pub(crate) fn stack_start(pid: Pid) -> Option<u64> {
+    stat_field(&read(pid, "stat")?, 28)?.parse().ok().filter(|&address| address != 0)
+}
+
 fn run_time_ns(tid: Pid) -> Option<u64> {
     read(tid, "schedstat")?.split(' ').next()?.parse().ok()
 }
