@@ -8,7 +8,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{geteuid, pause};
 
-use crate::survey;
+use crate::agent::arch;
+use crate::{check_patching, survey};
 use whyslow_tracer::process;
 
 /// Enough for sample rings of full size on a large machine, on top of the kernel's allowance for each processor.
@@ -34,6 +35,25 @@ pub struct Obstacle {
 
 /// Call it before starting any thread.
 pub fn examine_machine() -> Vec<Check> {
+    let mut checks = if arch::IS_KNOWN { permissions() } else { foreign_processor() };
+    let others = [("open files", descriptors()), ("scheduler statistics", scheduler_statistics())];
+    checks.extend(others.map(|(subject, result)| Check { subject, result }));
+    checks
+}
+
+/// No permission would help, so none is tried.
+fn foreign_processor() -> Vec<Check> {
+    let check = |subject, result: Result<(), &str>, cost| {
+        let obstacle = |reason: &str| Obstacle { reason: reason.into(), cost, remedy: None };
+        Check { subject, result: result.map(|()| "available".into()).map_err(obstacle) }
+    };
+    vec![
+        check("stacks", Err(arch::UNKNOWN), "Each thread's time is known, but not its functions or what it waits for."),
+        check("patching", check_patching(), "--patch, --probe and `whyslow inspect` do not work."),
+    ]
+}
+
+fn permissions() -> Vec<Check> {
     let tracing = try_tracing();
     let survey = survey();
     let perf_cost = match tracing {
@@ -54,8 +74,6 @@ pub fn examine_machine() -> Vec<Check> {
         ("breakpoints", surveyed(survey.breakpoints, breakpoint_cost)),
         ("ptrace", judge_tracing(tracing, scope, geteuid().is_root())),
         ("locked memory", locked_memory()),
-        ("open files", descriptors()),
-        ("scheduler statistics", scheduler_statistics()),
     ]
     .map(|(subject, result)| Check { subject, result })
     .into()

@@ -12,5 +12,6 @@ pub use agent::{Agent, AgentError, Event, EventError, Options, Survey, Target, s
 pub use doctor::{Check, Obstacle, examine_machine};
 pub use launch::{Attendant, EndRequests, HeldJob, Job, allow_background_writes, job_writes_to_terminal};
 pub use pauser::Pauser;
+pub use probing::check_patching;
 pub use selection::{Selection, SelectionError};
 pub use whyslow_tracer::{Interrupted, StopError, Stopper};

@@ -9,7 +9,7 @@ use whyslow_tracer::Stopper;
 use whyslow_tracer::editing::Editor;
 
 use crate::module::Programs;
-use crate::{Error, Process};
+use crate::{Error, IS_AVAILABLE, Process, Refusal};
 
 /// A process of ours that does all the tracing. It finishes its step and takes every probe out if this program dies.
 ///
@@ -48,6 +48,9 @@ impl Helper {
     }
 
     fn new(stopper: &Stopper, child: Option<Child>) -> Result<Self, Error> {
+        if !IS_AVAILABLE {
+            return Err(Refusal::Unavailable.into());
+        }
         let editor = Mutex::new(stopper.editor()?);
         Ok(Self(Arc::new(Shared { editor, programs: Programs::default(), _child: child })))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 use std::{fs, path};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use whyslow_consultant::{Consultant, Input, Steer, View};
 use whyslow_hypotheses::Catalogue;
 use whyslow_instrument::{Agent, Event, Options, Selection, Stopper, Target};
@@ -35,6 +35,9 @@ impl<'a> Plan<'a> {
             ensure!(path::absolute(run_file)? != path::absolute(json)?, "-o and --json name the same file");
         }
         for (flag, is_given) in [("--probe", !options.probes.is_empty()), ("--patch", options.patch)] {
+            if is_given {
+                whyslow_instrument::check_patching().map_err(|why| anyhow!("cannot use {flag}: {why}"))?;
+            }
             ensure!(
                 !(is_given && options.never_stop),
                 "{flag} stops the job for a moment to change its code, which --never-stop forbids; leave one of them out"

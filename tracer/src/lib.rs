@@ -3,6 +3,7 @@
 //! A tracer that is stopped or killed in mid-step freezes or disturbs the job. So all ptrace work is done by a helper
 //! process that has no terminal, blocks every signal, and finishes its steps when whyslow ends.
 
+mod arch;
 pub mod editing;
 pub mod maps;
 mod remainder;
@@ -13,12 +14,8 @@ mod sys;
 pub mod task;
 pub mod title;
 mod wire;
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
 
 pub use self::step::LAUNCHED;
 pub use self::stopper::{Interrupted, StopError, Stopper};
 pub use self::sys::process;
 pub use self::wire::Channel;
-#[cfg(target_arch = "x86_64")]
-use self::x86_64 as arch;

@@ -3,9 +3,7 @@
 //! One thread samples (`sampling`, which drives `job`, `perf` and `waits`) and another names (`naming`), so that
 //! reading symbols never delays a measurement. A third, in `crate::probing`, runs only once there are probes.
 
-#[cfg(target_arch = "x86_64")]
-#[path = "x86_64.rs"]
-mod arch;
+pub(crate) mod arch;
 mod breakpoints;
 pub(crate) mod clock;
 mod contention;
@@ -112,7 +110,7 @@ impl Agent {
         if let Err(reason) = &survey.hardware_counters {
             refuse(Measurement::CacheMisses, reason);
         }
-        if !options.may_patch {
+        if !options.may_patch && whyslow_probe::IS_AVAILABLE {
             refuse(Measurement::CallCounts, "needs --patch");
         } else if let Some(obstacle) = probing::obstacle(stopper.is_some()) {
             refuse(Measurement::CallCounts, obstacle);
@@ -123,7 +121,13 @@ impl Agent {
                 refuse(Measurement::SystemCalls, reason);
             }
         }
-        if let Err(obstacle) = &survey.perf {
+        if !arch::IS_KNOWN {
+            let is_read_otherwise = |each: &_| matches!(each, Measurement::Contention | Measurement::CallCounts);
+            for measurement in Measurement::ALL.into_iter().filter(|each| !is_read_otherwise(each)) {
+                refuse(measurement, arch::UNKNOWN);
+            }
+            notices.tell("processor", || format!("Only the kernel's counters were read: {}.", arch::UNKNOWN));
+        } else if let Err(obstacle) = &survey.perf {
             let consequence = if stopper.is_some() {
                 "running code was sampled by brief stops, and very short processes may have been missed"
             } else {

@@ -5,7 +5,7 @@ use std::io;
 use nix::errno::Errno;
 
 use super::perf::{self, Settings, Source};
-use super::{breakpoints, proc};
+use super::{arch, breakpoints, proc};
 
 /// Each refusal is a clause that gives the obstacle and its remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub struct Survey {
 
 /// Tries the events on the calling thread.
 pub fn survey() -> Survey {
+    if !arch::IS_KNOWN {
+        let refusal = || Err(arch::UNKNOWN.into());
+        return Survey { perf: refusal(), hardware_counters: refusal(), breakpoints: refusal() };
+    }
     let attempt = |source| perf::open(Settings { source, period: 1 << 30, stack_bytes: 512 }, 0, None).map(drop);
     let perf = attempt(Source::Clock).map_err(|error| obstacle(&error));
     let hardware_counters = match &perf {

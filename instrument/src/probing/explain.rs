@@ -14,6 +14,9 @@ const INLINE_PATIENCE: Duration = Duration::from_millis(200);
 /// `programs` are the files that the job has loaded so far.
 pub(super) fn no_match(probe: &Probe, programs: &[&Program], has_selection: bool) -> String {
     let name = &probe.name;
+    if let Err(obstacle) = super::check_patching() {
+        return format!("{name} cannot be probed: {obstacle}.");
+    }
     let mut programs: Vec<_> = programs.iter().filter(|program| is_meant_for(probe, program)).collect();
     programs.sort_by_key(|program| (program.module().is_runtime(), program.module().path()));
     if let Some(module) = probe.module.as_ref().filter(|_| programs.is_empty()) {

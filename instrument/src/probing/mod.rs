@@ -159,9 +159,10 @@ pub(crate) fn helper(stopper: Option<&Stopper>) -> Result<Helper, String> {
 
 /// Why no code can be patched, as a clause.
 pub(crate) fn obstacle(may_stop: bool) -> Option<&'static str> {
-    if whyslow_probe::IS_AVAILABLE {
-        (!may_stop).then_some("patching stops the job for a moment, which --never-stop forbids")
-    } else {
-        Some("patching is unavailable on this processor")
-    }
+    check_patching().err().or((!may_stop).then_some("patching stops the job for a moment, which --never-stop forbids"))
+}
+
+/// Whether this processor's code can be patched at all. The error is a clause.
+pub fn check_patching() -> Result<(), &'static str> {
+    if whyslow_probe::IS_AVAILABLE { Ok(()) } else { Err("patching is unavailable on this processor: it needs x86-64") }
 }

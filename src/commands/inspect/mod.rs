@@ -33,6 +33,7 @@ enum Format {
 
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { binary, functions, format } = arguments;
+    whyslow_instrument::check_patching().map_err(|why| anyhow!("cannot inspect {}: {why}", binary.display()))?;
     let destination = Destination::standard_output()?;
     let unreadable = |error: &dyn std::error::Error| anyhow!("cannot inspect {}: {error}", binary.display());
     let program = Program::open(binary).map_err(|error| unreadable(&error))?;

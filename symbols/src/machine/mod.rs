@@ -1,9 +1,12 @@
 //! What depends on the processor: register numbers, relocations and machine code.
 
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
-#[cfg(target_arch = "x86_64")]
-pub(crate) use x86_64::*;
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "no machine code is decoded"))]
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "other.rs")]
+mod native;
+
+pub(crate) use native::*;
 
 /// Where a call or a jump goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,12 +5,12 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use whyslow_metrics::Measurement;
 
-use crate::agent::clock;
 use crate::agent::job::Job;
 use crate::agent::outcome::Outcome;
 use crate::agent::proc::SchedStat;
 use crate::agent::raw::{Notices, SampleKind};
 use crate::agent::waits::Waits;
+use crate::agent::{arch, clock};
 use crate::{StopError, Stopper};
 
 /// After this many refusals in a row, stops count as not working.
@@ -38,7 +38,7 @@ impl Stops {
 
     pub(crate) fn new(stopper: Option<Stopper>, has_perf: bool) -> Self {
         Self {
-            is_in_use: !has_perf && stopper.is_some(),
+            is_in_use: arch::IS_KNOWN && !has_perf && stopper.is_some(),
             helper_time: stopper.as_ref().map(Stopper::cpu_time).unwrap_or_default(),
             stopper,
             refusals: 0,

@@ -22,6 +22,7 @@ const WRITE_LOCKED: u32 = 3;
 
 /// A system call that can block, whatever its number on this processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "no call is recognised"))]
 pub(crate) enum Call {
     Transfer {
         fd: u32,

@@ -6,6 +6,8 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 use whyslow_symbols::Registers;
 
+use super::Call;
+
 /// The kernel restarts a call that gave this, unless a signal handler runs first: then the job sees EINTR.
 const ERESTARTNOHAND: i64 = 514;
 const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
@@ -24,19 +26,6 @@ pub(crate) fn signal_frames(stack: &[u8]) -> impl Iterator<Item = (u64, u64)> {
     let frames =
         words.filter(|(words, _)| matches!(words[2], [0x33, 0, 0, 0, 0, 0, 0 | 0x2b, 0]) && words[1][0] & 2 != 0);
     frames.map(|(words, offset)| (offset, u64::from_ne_bytes(words[0])))
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Call {
-    pub(crate) number: i64,
-    pub(crate) arguments: [u64; 6],
-}
-
-impl Call {
-    /// A call shaped like `sendto`, with no buffer yet and no address.
-    pub(crate) fn on_descriptor(number: i64, descriptor: u64, flags: u64) -> Self {
-        Self { number, arguments: [descriptor, 0, 0, flags, 0, 0] }
-    }
 }
 
 /// Writing registers fails only if the thread has been killed, so the methods that write them give no error.

@@ -1,14 +1,15 @@
-//! All that the agent knows of the processor: its registers in perf samples, and its system calls.
-
 use nix::libc::*;
 use whyslow_symbols::Registers;
 
-use super::waits::Call;
+use super::{CallRegisters, Transfer};
+use crate::agent::waits::Call;
+
+pub(crate) const IS_KNOWN: bool = true;
 
 /// BP, SP and IP, in the kernel's `perf_event_x86_regs`.
-pub(super) const SAMPLED_REGISTERS: u64 = 0b111 << 6;
+pub(crate) const SAMPLED_REGISTERS: u64 = 0b111 << 6;
 
-pub(super) fn registers([bp, sp, ip]: [u64; 3]) -> Registers {
+pub(crate) fn registers([bp, sp, ip]: [u64; 3]) -> Registers {
     Registers { ip, sp, bp: Some(bp) }
 }
 
@@ -16,7 +17,7 @@ const SYS_IO_PGETEVENTS: i64 = 333;
 const SYS_FUTEX_WAITV: i64 = 449;
 
 #[allow(non_upper_case_globals, reason = "these are libc's names")]
-pub(super) fn call(number: i64, arguments: [u64; 6]) -> Call {
+pub(crate) fn call(number: i64, arguments: [u64; 6]) -> Call {
     let [first, second, third, ..] = arguments;
     let (fd, count) = (first as u32, second as usize);
     match number {
@@ -57,28 +58,19 @@ pub(super) fn call(number: i64, arguments: [u64; 6]) -> Call {
 }
 
 /// AX, DX, SI and DI, and then the [`SAMPLED_REGISTERS`].
-pub(super) const CALL_REGISTERS: u64 = 0b11_1001 | SAMPLED_REGISTERS;
-
-/// At the entry of a function, or on either side of a system call, which keeps its arguments.
-#[derive(Clone, Copy)]
-pub(super) struct CallRegisters {
-    pub frame: Registers,
-    pub arguments: [u64; 3],
-    /// A system call's number before it, and its result after.
-    pub accumulator: i64,
-}
+pub(crate) const CALL_REGISTERS: u64 = 0b11_1001 | SAMPLED_REGISTERS;
 
 impl CallRegisters {
-    pub(super) fn read(at: impl Fn(usize) -> Option<u64>) -> Option<Self> {
+    pub(crate) fn read(at: impl Fn(usize) -> Option<u64>) -> Option<Self> {
         let frame = registers([at(4)?, at(5)?, at(6)?]);
         Some(Self { frame, arguments: [at(3)?, at(2)?, at(1)?], accumulator: at(0)?.cast_signed() })
     }
 }
 
-pub(super) const SYSTEM_CALL: [u8; 2] = [0x0f, 0x05];
+pub(crate) const SYSTEM_CALL: [u8; 2] = [0x0f, 0x05];
 
 /// The number that the code just `before` a system call seems to give it. It is a guess, as nothing is decoded.
-pub(super) fn apparent_number(before: &[u8]) -> Option<i64> {
+pub(crate) fn apparent_number(before: &[u8]) -> Option<i64> {
     const REACH: usize = 24;
     (before.len().saturating_sub(REACH)..before.len()).rev().find_map(|start| match before[start..] {
         // mov eax, number
@@ -90,7 +82,7 @@ pub(super) fn apparent_number(before: &[u8]) -> Option<i64> {
 }
 
 /// The calls in which system time usually goes, likeliest first.
-pub(super) const USUAL_CALLS: &[i64] = &[
+pub(crate) const USUAL_CALLS: &[i64] = &[
     SYS_write,
     SYS_read,
     SYS_pwrite64,
@@ -122,18 +114,8 @@ pub(super) const USUAL_CALLS: &[i64] = &[
     SYS_clone,
 ];
 
-/// A call that reads or writes the descriptor in its first argument, and returns a count of bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Transfer {
-    pub writes: bool,
-    /// Its third argument is the most that it may move.
-    pub has_length: bool,
-    /// It is among the calls in `/proc/PID/io`.
-    pub is_counted: bool,
-}
-
 #[allow(non_upper_case_globals, reason = "these are libc's names")]
-pub(super) fn transfer(number: i64) -> Option<Transfer> {
+pub(crate) fn transfer(number: i64) -> Option<Transfer> {
     let writes = match number {
         SYS_write | SYS_pwrite64 | SYS_writev | SYS_pwritev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg => true,
         SYS_read | SYS_pread64 | SYS_readv | SYS_preadv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg => false,
