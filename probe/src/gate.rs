@@ -82,7 +82,7 @@ impl Process {
         let runtimes =
             modules.iter().filter(|it| it.path().file_name().is_some_and(|it| is_runtime(&it.to_string_lossy())));
         let point = (runtimes.chain(modules.first().filter(|_| modules.len() == 1)))
-            .find_map(|module| module.entries(name).pop())
+            .find_map(|module| module.remembered_entry(name))
             .ok_or_else(|| Error::NotFound { name: name.to_owned(), nearest: Vec::new() })?;
         let make = |block| Gate { event, block, is_dropped: Arc::default() };
         let id = self.add(&[(point, Action::default())], Some(&make))?.pop().unwrap_or(Err(Error::Gone))?;

@@ -26,7 +26,11 @@ pub struct Module {
     pub(crate) bias: u64,
     pub(crate) inode: u64,
     pub(crate) code: Range<u64>,
+    lookups: Lookups,
 }
+
+/// The functions of one file that have been looked up by name, found or not.
+type Lookups = Arc<Mutex<HashMap<&'static str, Option<u64>>>>;
 
 /// Where a probe can go.
 #[derive(Clone)]
@@ -66,6 +70,13 @@ impl Module {
         Point { module: self.clone(), function, place }
     }
 
+    /// For names that are looked up at every exec, since a search demangles all of the file's.
+    pub(crate) fn remembered_entry(&self, name: &'static str) -> Option<Point> {
+        let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
+        let function = *lookups.entry(name).or_insert_with(|| Some(self.entries(name).pop()?.function));
+        Some(self.point(function?, Place::Entry))
+    }
+
     /// The entries of the functions whose symbol or demangled name matches a glob. Those that only choose an
     /// implementation at load time, as `memcpy` does, are left out.
     pub fn entries(&self, glob: &str) -> Vec<Point> {
@@ -76,7 +87,7 @@ impl Module {
 
 /// A file's device, inode, size and time of change.
 type Version = (u64, u64, u64, i64, i64);
-type Parsed = (Arc<whyslow_symbols::Module>, Arc<Program>);
+type Parsed = (Arc<whyslow_symbols::Module>, Arc<Program>, Lookups);
 
 /// The files that have been read.
 #[derive(Default)]
@@ -111,12 +122,13 @@ impl Programs {
             if known.len() >= MOST_PROGRAMS {
                 known.clear();
             }
-            known.insert(version, (Arc::clone(&elf), Arc::new(Program::new(elf))));
+            known.insert(version, (Arc::clone(&elf), Arc::new(Program::new(elf)), Lookups::default()));
         }
-        let (elf, program) = known.get(&version)?.clone();
+        let (elf, program, lookups) = known.get(&version)?.clone();
         let mut space = AddressSpace::default();
         space.map(mapping.range.clone(), mapping.offset, Some(elf));
         let bias = mapping.range.start.wrapping_sub(space.locate_code(mapping.range.start)?.address);
-        Some(Module { program, path: mapping.path.clone(), bias, inode: mapping.inode, code: mapping.range.clone() })
+        let (path, code) = (mapping.path.clone(), mapping.range.clone());
+        Some(Module { program, path, bias, inode: mapping.inode, code, lookups })
     }
 }
