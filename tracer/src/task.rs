@@ -35,9 +35,18 @@ pub(crate) fn is_safe_to_stop(tid: Pid) -> Option<bool> {
     Some(state == "R" && !has(libc::PF_EXITING) && !(is_forked_process && is_new()))
 }
 
-/// None where it is hidden, or the main thread has exited.
-pub(crate) fn stack_start(pid: Pid) -> Option<u64> {
-    stat_field(&read(pid, "stat")?, 28)?.parse().ok().filter(|&address| address != 0)
+#[derive(Clone, Copy)]
+pub(crate) struct Birth {
+    /// Since the machine started.
+    pub(crate) ticks: u64,
+    /// Where its stack starts, unless that is hidden or the main thread has exited.
+    pub(crate) stack: Option<u64>,
+}
+
+pub(crate) fn birth(pid: Pid) -> Option<Birth> {
+    let stat = read(pid, "stat")?;
+    let field = |number| stat_field(&stat, number)?.parse().ok();
+    Some(Birth { ticks: field(22)?, stack: field(28).filter(|&address| address != 0) })
 }
 
 fn run_time_ns(tid: Pid) -> Option<u64> {

@@ -4,6 +4,7 @@
 mod crew;
 mod editor;
 mod exec;
+mod forks;
 mod line;
 mod mapping;
 mod orders;

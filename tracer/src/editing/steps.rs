@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 
 use super::crew::{self, Crew};
+use super::forks::Census;
 use super::orders::{Answer, Order, Reply};
 use super::{Fault, Line, Marker, Patch, exec, mapping, open_memory, rewrite};
 use crate::step::Stop;
+use crate::task::Birth;
 use crate::{service, task};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
@@ -73,8 +75,8 @@ fn receive<T>(from: &Receiver<Result<T, Fault>>) -> Result<T, Fault> {
 #[derive(Default)]
 struct Session {
     patches: HashMap<Marker, Versions>,
-    /// Where the stack of each marked process starts, as it does in its forks.
-    stacks: HashMap<Marker, Option<u64>>,
+    origins: HashMap<Marker, Birth>,
+    census: Census,
     caught: HashMap<u32, Hold>,
     held: HashMap<u32, Hold>,
     pause: Duration,
@@ -109,7 +111,7 @@ impl Session {
                 let memory = open_memory(pid)?;
                 marker.is_in(pid).then_some(()).ok_or(Fault::Gone)?;
                 writes.iter().try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))?;
-                self.stacks.insert(marker, task::stack_start(Pid::from_raw(pid.cast_signed())));
+                self.origins.extend(task::birth(Pid::from_raw(pid.cast_signed())).map(|birth| (marker, birth)));
                 let versions = self.patches.entry(marker).or_default();
                 let changes = patches.into_iter().map(|patch| {
                     let versions = versions.entry(patch.function).or_default();
@@ -197,15 +199,13 @@ impl Session {
         let known = self.patches.get(&marker).into_iter().flatten();
         let wanted = known.filter(|(function, _)| functions.as_ref().is_none_or(|it| it.contains(function)));
         let changes: Vec<_> = wanted.map(|(_, versions)| (versions.clone(), None)).collect();
-        let stack = self.stacks.get(&marker).copied().flatten();
-        let may_be_fork = |&pid: &Pid| stack.zip(task::stack_start(pid)).is_none_or(|(ours, theirs)| ours == theirs);
+        let origin = self.origins.get(&marker).copied();
         let (mut outcome, mut seen) = (Ok(()), std::collections::HashSet::new());
         for _ in 0..ATTEMPTS {
             let mut is_clean = true;
-            let pids = task::ids_in("/proc").into_iter().filter(|&pid| seen.insert(pid));
+            let pids = self.census.likely_forks(origin).into_iter().filter(|&pid| seen.insert(pid));
             // The memory of a process that is none of the job's is never opened.
-            for pid in pids.filter(may_be_fork).map(|pid| pid.as_raw().cast_unsigned()).filter(|&pid| marker.is_in(pid))
-            {
+            for pid in pids.map(|pid| pid.as_raw().cast_unsigned()).filter(|&pid| marker.is_in(pid)) {
                 let Ok(memory) = open_memory(pid) else { continue };
                 if changes.iter().any(|it| rewrite::present(&memory, &it.0).is_some()) {
                     is_clean = false;
@@ -220,7 +220,7 @@ impl Session {
         }
         if functions.is_none() && outcome.is_ok() {
             self.patches.remove(&marker);
-            self.stacks.remove(&marker);
+            self.origins.remove(&marker);
         }
         outcome
     }
