@@ -82,6 +82,25 @@ fn format_2_opens_whole() {
 }
 
 #[test]
+fn format_3_opens_whole() {
+    let expected = [
+        "cpu in  gains 0.4181",
+        "wait/processor in  gains 0.4077",
+        "cpu in audit gains 0.2996",
+        "47 cells, means 12.7105",
+        "49 usage, means 20.8517",
+        "./ledger on example for 5.3315 s",
+        "25 profile rows, 15.3127 s, 33 frames",
+        "32 experiments, 128 decisions",
+        "2 phases, 4 lanes",
+    ];
+    let run = open(3);
+    assert_eq!(totals(&run), expected);
+    assert_eq!((run.view.probes.len(), run.view.probes[0].sites[0].hits, run.view.events.len()), (2, 800, 1));
+    assert!(run.view.profile.iter().flat_map(|row| &row.stack).any(|stack| !stack.own_loops().is_empty()));
+}
+
+#[test]
 fn the_format_that_is_written_has_a_fixture() {
     let (_folder, path) = saved(&Run::default());
     assert!(open(format_of(&path)).info.complete);
