@@ -73,17 +73,29 @@ pub enum AgentError {
     NoThread(#[from] io::Error),
 }
 
-/// Processor time that the budget does not count: the first reading of symbols and unwind tables.
+/// Processor time that the budget does not count: the first reading of symbols and unwind tables, and the user's probes.
 #[derive(Default)]
-pub(crate) struct Excused(AtomicU64);
+pub(crate) struct Excused {
+    nanoseconds: AtomicU64,
+    is_pending: AtomicBool,
+}
 
 impl Excused {
     pub(crate) fn add(&self, time: Duration) {
-        self.0.fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+        self.nanoseconds.fetch_add(time.as_nanos() as u64, Ordering::SeqCst);
     }
 
-    fn total(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Ordering::Relaxed))
+    /// For work that can outlast a batch, and says at its end how much of it is excused.
+    pub(crate) fn during(&self, work: impl FnOnce() -> Duration) {
+        self.is_pending.store(true, Ordering::SeqCst);
+        self.add(work());
+        self.is_pending.store(false, Ordering::SeqCst);
+    }
+
+    /// Unknown during such work. Charged early, it would be a debt that switches the sampling off.
+    fn total(&self) -> Option<Duration> {
+        let is_pending = self.is_pending.load(Ordering::SeqCst);
+        (!is_pending).then(|| Duration::from_nanos(self.nanoseconds.load(Ordering::SeqCst)))
     }
 }
 

@@ -51,8 +51,6 @@ struct News {
     limits: Vec<Limit>,
     /// What the search's counters cost inside the job.
     cost: Duration,
-    /// The helper's work for the user's probes, which batches would otherwise count.
-    refund: Duration,
 }
 
 /// The other threads' end of the probing thread, which starts with the first request that needs it.
@@ -141,7 +139,7 @@ impl News {
         batch.probe_problems.extend(self.problems);
         batch.call_counts.extend(self.call_counts);
         batch.limits.extend(self.limits);
-        batch.cost = batch.cost.saturating_sub(self.refund) + self.cost;
+        batch.cost += self.cost;
     }
 }
 

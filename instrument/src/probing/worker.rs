@@ -161,21 +161,29 @@ impl Worker {
     }
 
     fn for_user(&mut self, work: impl FnOnce(&mut Self)) {
-        let (own, helper) = (clock::thread_cpu_time(), self.patches.helper_time());
-        work(self);
-        self.patches.take_bill();
-        self.excused.add(clock::thread_cpu_time().saturating_sub(own));
-        self.news.refund += self.patches.helper_time().saturating_sub(helper);
+        Arc::clone(&self.excused).during(|| {
+            let spent = self.timed(work);
+            self.patches.take_bill();
+            spent
+        });
     }
 
     /// Batches count the processor time of whyslow and its helper by themselves.
     fn for_search(&mut self, work: impl FnOnce(&mut Self)) {
-        let (own, helper, inside) = (clock::thread_cpu_time(), self.patches.helper_time(), self.news.cost);
+        Arc::clone(&self.excused).during(|| {
+            let inside = self.news.cost;
+            let spent = self.timed(work);
+            let Bill { pauses, first_reading } = self.patches.take_bill();
+            self.news.cost += pauses;
+            self.counting.spend(spent.saturating_sub(first_reading) + (self.news.cost - inside));
+            first_reading
+        });
+    }
+
+    /// The processor time of this thread and the helper.
+    fn timed(&mut self, work: impl FnOnce(&mut Self)) -> Duration {
+        let before = clock::thread_cpu_time() + self.patches.helper_time();
         work(self);
-        let Bill { pauses, first_reading } = self.patches.take_bill();
-        self.news.cost += pauses;
-        self.excused.add(first_reading);
-        let own = clock::thread_cpu_time().saturating_sub(own + first_reading);
-        self.counting.spend(own + self.patches.helper_time().saturating_sub(helper) + (self.news.cost - inside));
+        (clock::thread_cpu_time() + self.patches.helper_time()).saturating_sub(before)
     }
 }

@@ -67,14 +67,16 @@ pub(super) fn run(
 ) {
     let mut selecting = selection.map(Selecting::new);
     let mut naming = Naming { namer: Namer::with_loops(SampledLoops::default()), ..Naming::default() };
-    let mut charged = spent_before;
+    let (mut charged, mut outside) = (spent_before, Duration::ZERO);
     for mut raw in input {
         probing.fill(&mut raw.batch, raw.is_last);
         let mut batch = naming.name(raw);
         selecting.iter_mut().for_each(|selecting| selecting.apply(&mut batch));
         excused.add(naming.namer.take_first_reading_time());
-        let spent = clock::process_cpu_time().saturating_sub(excused.total());
-        batch.cost += spent.saturating_sub(charged);
+        outside += batch.cost;
+        let gross = clock::process_cpu_time() + outside;
+        let spent = excused.total().map_or(charged, |excused| gross.saturating_sub(excused));
+        batch.cost = spent.saturating_sub(charged);
         charged = charged.max(spent);
         if output.send(batch).is_err() {
             return;
