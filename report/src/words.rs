@@ -13,7 +13,8 @@ pub fn duration(seconds: f64) -> String {
     };
     match seconds {
         0.0 => "0 s".to_owned(),
-        0.0..0.000_999_5 => format!("{:.0} µs", (seconds * 1e6).max(1.0)),
+        0.0..0.000_000_999_5 => format!("{:.0} ns", (seconds * 1e9).max(1.0)),
+        0.0..0.000_999_5 => format!("{:.0} µs", seconds * 1e6),
         0.0..0.999_5 => format!("{:.0} ms", seconds * 1e3),
         0.0..9.95 => format!("{seconds:.1} s"),
         0.0..99.5 => format!("{seconds:.0} s"),
