@@ -48,6 +48,7 @@ pub struct Settings {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every input is a batch")]
 pub enum Input {
     Batch(Batch),
     Limit(Limit),

@@ -53,9 +53,12 @@ struct News {
     cost: Duration,
 }
 
+/// What the probing thread will take with it.
+type Unstarted = (Setting, Receiver<Order>, Sender<News>);
+
 /// The other threads' end of the probing thread, which starts with the first request that needs it.
 pub(crate) struct Probing {
-    idle: Mutex<Option<(Setting, Receiver<Order>, Sender<News>)>>,
+    idle: Mutex<Option<Unstarted>>,
     is_started: AtomicBool,
     orders: Sender<Order>,
     news: Receiver<News>,
