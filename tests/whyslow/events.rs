@@ -48,7 +48,8 @@ fn events_are_counted_and_placed_and_reach_every_view() {
         assert!((number(&function["amount"]) / FAULTS - share).abs() < 0.2, "{faults}");
     }
     assert!(faults["per_s"].as_array().unwrap().iter().filter(|rate| rate.as_f64() > Some(0.0)).count() > 4);
-    assert!(number(&switches["total"]) >= 200.0, "{switches}");
+    // The child sleeps 200 times in 1.6 s or more, and its counters go with it: its last half second may be missed.
+    assert!(number(&switches["total"]) >= 135.0, "{switches}");
     assert_eq!(switches["unsampled"].is_string(), paranoia() > 1, "{switches}");
     assert!(number(&clock["total"]) >= 1.6 && clock["unit"] == "s", "{clock}");
     assert_eq!(clock["functions"][0]["function"], "main");
