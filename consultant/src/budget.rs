@@ -21,8 +21,11 @@ const DEBT_REPAID_IN_S: f64 = 2.5;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
 const WHILE_SAVING_PART: f64 = 0.25;
+/// Every measurement claims money as if it might explain this much more than is expected.
+const SURPRISE: f64 = 0.1;
 
 const USUAL_BATCH_COST_S: f64 = 300e-6;
+const COST_MEMORY_S: f64 = 0.3;
 const SEARCHING_INTERVAL_S: f64 = 0.1;
 const WATCHING_INTERVAL_S: f64 = 0.25;
 const LONGEST_INTERVAL_S: f64 = 1.0;
@@ -94,7 +97,9 @@ impl Budget {
             let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
             // A one-off cost becomes debt, and must not also be expected of every batch to come.
             let unexplained_s = (cost_s - predicted * length_s).min(2.0 * self.batch_cost_s.max(USUAL_BATCH_COST_S));
-            self.batch_cost_s += (unexplained_s - self.batch_cost_s) * 0.2;
+            // Dear batches are made long, so a cost that has passed must fade with time and not with their number.
+            let fading = if unexplained_s < self.batch_cost_s { 1.0 - (-length_s / COST_MEMORY_S).exp() } else { 0.0 };
+            self.batch_cost_s += (unexplained_s - self.batch_cost_s) * fading.max(0.2);
         }
         self.processors += (ratio(used_s, length_s).max(1.0) - self.processors) * 0.5;
         let allowed_s = self.limit * self.elapsed_s.max(self.used_s);
@@ -163,15 +168,20 @@ impl Budget {
                 rates.insert(measurement, wanted(measurement));
             }
         }
-        let wishes: f64 = steadily.iter().map(|kind| self.price(*kind).per_hertz * wanted(*kind)).sum();
+
         // What is spent on precision cannot be saved up for a burst.
         let top_gain = |is_steady: bool| {
             let chosen = demands.iter().filter(|(kind, _)| steadily.contains(kind) == is_steady);
             chosen.map(|(_, demand)| demand.expected_gain).fold(0.0, f64::max)
         };
         let part = if top_gain(false) > top_gain(true) / 4.0 { WHILE_SAVING_PART } else { 1.0 };
-        let scale = (part * (steady - committed) / wishes.max(1e-12)).clamp(0.0, 1.0);
-        rates.extend(steadily.into_iter().map(|kind| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
+        let claim = |kind: &Measurement| Claim {
+            wish: self.price(*kind).per_hertz * wanted(*kind),
+            weight: demands[kind].expected_gain + SURPRISE,
+        };
+        let scales = granted_parts(part * (steady - committed), &steadily.iter().map(claim).collect::<Vec<_>>());
+        let granted = steadily.into_iter().zip(scales);
+        rates.extend(granted.map(|(kind, scale)| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
         rates
     }
 
@@ -208,5 +218,36 @@ impl Budget {
 
     fn price(&self, measurement: Measurement) -> Price {
         self.prices.get(&measurement).copied().unwrap_or_default()
+    }
+}
+
+struct Claim {
+    wish: f64,
+    weight: f64,
+}
+
+/// The part of each wish that `money` pays for. It is divided by weight, and what one does not need goes to the others.
+fn granted_parts(mut money: f64, claims: &[Claim]) -> Vec<f64> {
+    let mut modest_first: Vec<_> = claims.iter().enumerate().collect();
+    modest_first.sort_by(|(_, a), (_, b)| (a.wish / a.weight).total_cmp(&(b.wish / b.weight)));
+    let mut weights: f64 = claims.iter().map(|claim| claim.weight).sum();
+    let mut parts = vec![0.0; claims.len()];
+    for (index, claim) in modest_first {
+        parts[index] = (money * claim.weight / weights / claim.wish.max(1e-12)).clamp(0.0, 1.0);
+        money -= parts[index] * claim.wish;
+        weights -= claim.weight;
+    }
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn money_goes_by_weight_and_none_is_wasted() {
+        let claims = [(8.0, 3.0), (8.0, 1.0), (1.0, 4.0)].map(|(wish, weight)| Claim { wish, weight });
+        assert_eq!(granted_parts(9.0, &claims), [0.75, 0.25, 1.0]);
+        assert_eq!([granted_parts(99.0, &claims), granted_parts(-1.0, &claims)], [[1.0; 3], [0.0; 3]]);
     }
 }

@@ -26,6 +26,8 @@ const HIT: f64 = 9e-6;
 /// The interrupts that install, arm and remove one breakpoint in a running thread.
 const TRAP: f64 = 5e-6;
 
+const ACTIVITY_HALF_LIFE: Duration = Duration::from_millis(100);
+
 /// A fork and an exec are a birth each.
 const SAMPLES_A_BIRTH: f64 = 3.0;
 const HIGHEST_LEAST_RATE: f64 = 250.0;
@@ -112,14 +114,16 @@ impl Activity {
         self.births > 1.0 && self.following(processors) < 0.005
     }
 
-    fn blend(self, new: Self) -> Self {
+    /// `freshness` is how much `new` counts, from 0 to 1.
+    fn blend(self, new: Self, freshness: f64) -> Self {
+        let mix = |old: f64, new: f64| old + (new - old) * freshness;
         Self {
-            user: self.user.midpoint(new.user),
-            running: self.running.midpoint(new.running),
-            switches: self.switches.midpoint(new.switches),
-            births: self.births.midpoint(new.births),
-            faults: self.faults.midpoint(new.faults),
-            ending: self.ending.midpoint(new.ending),
+            user: mix(self.user, new.user),
+            running: mix(self.running, new.running),
+            switches: mix(self.switches, new.switches),
+            births: mix(self.births, new.births),
+            faults: mix(self.faults, new.faults),
+            ending: mix(self.ending, new.ending),
         }
     }
 }
@@ -162,8 +166,8 @@ impl Costs {
         }
     }
 
-    pub(super) fn observe(&mut self, activity: Activity) {
-        self.activity = self.activity.blend(activity);
+    pub(super) fn observe(&mut self, activity: Activity, length: Duration) {
+        self.activity = self.activity.blend(activity, 1.0 - 0.5f64.powf(length.div_duration_f64(ACTIVITY_HALF_LIFE)));
     }
 
     /// What having a sampler open costs the job in a second. Each bears the side-band event, as it may be alone.

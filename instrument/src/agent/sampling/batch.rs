@@ -35,7 +35,7 @@ impl Sampling {
         self.watch_contention();
 
         let activity = Activity::of(&threads, std::mem::take(&mut self.job.births), length);
-        self.costs.observe(activity);
+        self.costs.observe(activity, length);
         let samples = self.samplers.end_batch(&threads);
         let open = self.samplers.open();
         if let Some(problem) = self.job.tracer.unreadable.take() {
