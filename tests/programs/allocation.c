@@ -12,5 +12,5 @@ NAMED void replace_nodes(void *volatile *nodes) {
 
 int main(void) {
   static void *volatile nodes[NODES];
-  FOR_CPU_SECONDS(2.5) replace_nodes(nodes);
+  UNTIL_STOPPED replace_nodes(nodes);
 }

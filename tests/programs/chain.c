@@ -20,5 +20,5 @@ static void *refresh(void *unused) {
 int main(void) {
   pthread_t refresher;
   pthread_create(&refresher, 0, refresh, 0);
-  FOR_SECONDS(CLOCK_MONOTONIC, 2.5) { open_session(); COMPUTE(0.002); }
+  UNTIL_STOPPED { open_session(); COMPUTE(0.002); }
 }

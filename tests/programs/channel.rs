@@ -1,9 +1,9 @@
 //! A quick producer and a slow consumer on a bounded channel.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
-use std::time::{Duration, Instant};
 
 #[inline(never)]
 fn submit_record(queue: &SyncSender<u64>, record: u64) {
@@ -29,8 +29,7 @@ fn digest_record(record: u64) -> u64 {
 fn main() {
     let (queue, records) = sync_channel(4);
     let consumer = thread::spawn(move || records.iter().map(digest_record).fold(0, u64::wrapping_add));
-    let started = Instant::now();
-    while started.elapsed() < Duration::from_millis(2500) {
+    while !Path::new("stop").exists() {
         submit_record(&queue, compute!(1, 1_000_000));
     }
     drop(queue);

@@ -12,5 +12,5 @@ int main(int argc, char **argv) {
   struct sockaddr_in address = {AF_INET, htons(atoi(argv[1])), {htonl(INADDR_LOOPBACK)}, {0}};
   int server = socket(AF_INET, SOCK_STREAM, 0);
   CHECK(connect(server, (struct sockaddr *)&address, sizeof address) == 0);
-  FOR_SECONDS(CLOCK_MONOTONIC, 2.2) fetch_quote(server);
+  UNTIL_STOPPED fetch_quote(server);
 }

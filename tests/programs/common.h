@@ -32,3 +32,5 @@ static inline double seconds_on(clockid_t clock) {
 /* Tells the test that the program has got this far. */
 static inline void announce(const char *file) { close(creat(file, 0644)); }
 static inline int told(const char *file) { return access(file, F_OK) == 0; }
+/* A test says when it has seen enough: see tests/whyslow/trial.rs. */
+#define UNTIL_STOPPED while (!told("stop"))

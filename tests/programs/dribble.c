@@ -10,7 +10,7 @@ NAMED void draw_noise(int fd) {
 
 int main(int argc, char **argv) {
   int log = creat("tokens.log", 0600), random = open("/dev/urandom", O_RDONLY);
-  FOR_CPU_SECONDS(3) {
+  UNTIL_STOPPED {
     if (argc > 1) {
       draw_noise(random);
       for (int i = 0; i < 10; i++) ask_parent();

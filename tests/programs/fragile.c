@@ -1,5 +1,5 @@
 /* Fails if a call is interrupted or cut short, a byte is lost or repeated, or a signal goes missing.
-   `fragile SECONDS KIND` does one kind of thing; all of them compute too, so that there is a reason to sample them. */
+   `fragile KIND` does one kind of thing; all of them compute too, so that there is a reason to sample them. */
 #include "common.h"
 #include <sys/epoll.h>
 #include <sys/random.h>
@@ -54,7 +54,7 @@ static void signals(void) {
   CHECK(received == 200);
 }
 
-static void *exec_exit(void *program) { digest(); return execl(program, program, "0", "exit", NULL), NULL; }
+static void *exec_exit(void *program) { digest(); return execl(program, program, "exit", NULL), NULL; }
 static void children(char *program) {
   int status;
   pthread_t thread;
@@ -70,8 +70,8 @@ static void children(char *program) {
 }
 
 int main(int argc, char **argv) {
-  CHECK(argc == 3);
-  kind = argv[2];
+  CHECK(argc == 2);
+  kind = argv[1];
   if (is("exit")) return digest(), 42;
   pthread_t reader;
   signal(SIGRTMIN, count);
@@ -80,7 +80,7 @@ int main(int argc, char **argv) {
     CHECK((is("pipe") ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) == 0);
     pthread_create(&reader, 0, drain, 0);
   }
-  FOR_SECONDS(CLOCK_MONOTONIC, atof(argv[1])) {
+  UNTIL_STOPPED {
     digest();
     if (is("timeouts")) timeouts();
     else if (is("devices")) devices();

@@ -11,5 +11,5 @@ NAMED void compact(void) {
 }
 
 int main(void) {
-  FOR_CPU_SECONDS(2.5) compact();
+  UNTIL_STOPPED compact();
 }

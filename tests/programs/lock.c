@@ -10,7 +10,7 @@ NAMED void reserve(void) {
   CHECK(pthread_mutex_unlock(&stock_lock) == 0);
 }
 static void *sell(void *unused) {
-  for (int order = 0; order < 160; order++) { reserve(); usleep(100); }
+  UNTIL_STOPPED { reserve(); usleep(100); }
   return unused;
 }
 

@@ -1,5 +1,5 @@
-// Computes for two seconds, nearly all of it in the loop at lines 12 to 15.
-#include <time.h>
+// Computes until the file `stop` exists, nearly all of it in the loop at lines 12 to 15.
+#include <unistd.h>
 
 volatile double sink = 1;
 
@@ -18,7 +18,7 @@ __attribute__((noinline)) void relax(long rows, long columns) {
 }
 
 int main(int count, char **words) {
-    while (clock() < 2 * CLOCKS_PER_SEC)
+    while (access("stop", F_OK))
         relax(100 * count, 10000 * count);
     return !words;
 }

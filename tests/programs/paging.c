@@ -9,7 +9,7 @@ NAMED void fill_canvas(volatile char *canvas) {
 }
 
 int main(void) {
-  FOR_CPU_SECONDS(2.5) {
+  UNTIL_STOPPED {
     char *canvas = mmap(0, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(canvas, BYTES, MADV_NOHUGEPAGE);
     fill_canvas(canvas);

@@ -49,5 +49,5 @@ class Pool {
 int main() {
   Pool pool(3);
   // The pause makes the workers take turns, even on one processor.
-  for (int i = 0; i < 230; i++) pool.submit([] { store_result(); usleep(100); });
+  for (int i = 0; i < 3; i++) pool.submit([] { UNTIL_STOPPED { store_result(); usleep(100); } });
 }

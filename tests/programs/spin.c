@@ -7,7 +7,7 @@
 static pthread_spinlock_t table_lock;
 static atomic_int has_started, is_ready;
 
-NAMED void fill_table(void) { COMPUTE(2.2); }
+NAMED void fill_table(void) { UNTIL_STOPPED COMPUTE(0.02); }
 NAMED void look_up(void) { CHECK(pthread_spin_lock(&table_lock) == 0); }
 NAMED void await_table(void) { while (!is_ready) sched_yield(); }
 

@@ -7,6 +7,6 @@ NAMED void emit_block(void) { COMPUTE(0.001); CHECK(write(1, block, sizeof block
 NAMED void squeeze_block(void) { COMPUTE(0.01); }
 
 int main(int argc, char **argv) {
-  if (argc > 1 && strcmp(argv[1], "emit") == 0) for (int i = 0; i < 220; i++) emit_block();
+  if (argc > 1 && strcmp(argv[1], "emit") == 0) UNTIL_STOPPED emit_block();
   else while (fread(block, sizeof block, 1, stdin)) squeeze_block();
 }

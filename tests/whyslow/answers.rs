@@ -9,80 +9,61 @@ use std::{fs, process, thread};
 use nix::unistd::Pid;
 use serde_json::Value;
 
+use crate::back_end::BackEnd;
 use crate::sandbox::{Sandbox, has_ended, skip, wait_until};
+use crate::trial::{AMPLE_BUDGET, Details, Trial, findings, has_finding, with_doubling};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BackEnd {
-    Perf,
-    Stops,
+type Expected<'a> = &'a [(&'a str, Details<'a>)];
+
+fn has_all(report: &Value, expected: Expected) -> bool {
+    expected.iter().all(|(hypothesis, details)| has_finding(report, hypothesis, details))
 }
 
-impl BackEnd {
-    pub(crate) fn available() -> Vec<Self> {
-        if Sandbox::new(&[]).check("whyslow doctor").stdout.contains("ok  perf events") {
-            return vec![Self::Perf, Self::Stops];
-        }
-        skip("in part: this machine refuses perf events to ordinary users", false);
-        vec![Self::Stops]
-    }
-
-    pub(crate) fn wrapper(self) -> &'static str {
-        if self == Self::Stops { "./refuse perf" } else { "" }
-    }
-}
-
-/// Pairs of a JSON pointer into a finding and some text that the value there contains.
-type Details<'a> = &'a [(&'a str, &'a str)];
-
-pub(crate) fn has_finding(report: &Value, hypothesis: &str, details: Details) -> bool {
-    report["findings"].as_array().unwrap().iter().any(|finding| {
-        let has =
-            |&(pointer, text): &(&str, &str)| finding.pointer(pointer).is_some_and(|at| at.to_string().contains(text));
-        finding["hypothesis"] == hypothesis && details.iter().all(has)
-    })
+fn has_another_kind(report: &Value, expected: Expected) -> bool {
+    // A loaded machine really does keep the job waiting for a processor.
+    let is_true =
+        |found: &Value| found == "wait/processor" || expected.iter().any(|(hypothesis, _)| found == hypothesis);
+    !findings(report).all(|finding| is_true(&finding["hypothesis"]))
 }
 
 /// Runs the job on each back end, where it must give each of these findings and none of another kind.
 #[track_caller]
-fn check(program: &str, job: &str, expected: &[(&str, Details)]) {
-    for back_end in BackEnd::available() {
-        let sandbox = Sandbox::alone(&[program, "refuse"]);
-        let (set_up, job) = job.rsplit_once(';').unwrap_or(("true", job));
-        let text =
-            sandbox.check(&format!("{set_up}; {} whyslow run --json report.json -- {job}", back_end.wrapper())).stderr;
-        let report = sandbox.json("report.json");
-        for (hypothesis, details) in expected {
-            assert!(
-                has_finding(&report, hypothesis, details),
-                "{back_end:?}: no {hypothesis} with {details:?} in\n{text}"
-            );
-        }
-        // A loaded machine really does keep the job waiting for a processor.
-        let is_true =
-            |found: &Value| found == "wait/processor" || expected.iter().any(|(hypothesis, _)| found == hypothesis);
-        let mut findings = report["findings"].as_array().unwrap().iter();
-        assert!(findings.all(|finding| is_true(&finding["hypothesis"])), "{back_end:?}: a false finding in\n{text}");
+fn check_at(budget: u32, program: &str, job: &str, expected: Expected) {
+    let back_ends = BackEnd::available();
+    let sandbox = Sandbox::alone(&[program, "refuse"]);
+    let (set_up, job) = job.rsplit_once(';').unwrap_or(("true", job));
+    sandbox.check(set_up);
+    for back_end in back_ends {
+        let trial = Trial::new(&sandbox, job).on(back_end).budget(budget);
+        let verdict =
+            trial.forbid(|report| has_another_kind(report, expected)).until(|report| has_all(report, expected));
         if back_end == BackEnd::Stops {
-            assert!(report["limits"].to_string().contains("perf"), "the refusal is not mentioned in\n{text}");
+            let limits = verdict.report["limits"].to_string();
+            assert!(limits.contains("perf"), "the refusal is not mentioned in\n{}", verdict.stderr);
         }
     }
 }
 
+#[track_caller]
+fn check(program: &str, job: &str, expected: Expected) {
+    check_at(AMPLE_BUDGET, program, job, expected);
+}
+
 #[test]
-fn hot_function() {
+fn hot_function_at_the_usual_budget() {
     let details =
         [("/focus/function", "sharpen"), ("/focus/file", "hot.c"), ("/focus/stack", r#""main","render","sharpen""#)];
-    check("hot", "./hot", &[("cpu", &details)]);
+    check_at(2, "hot", "./hot stop", &[("cpu", &details)]);
 }
 
 #[test]
 fn stripped_code() {
-    check("hot", "strip -o bare hot; ./bare", &[("cpu", &[("/focus/function", "bare+0x")])]);
+    check("hot", "strip -o bare hot; ./bare stop", &[("cpu", &[("/focus/function", "bare+0x")])]);
 }
 
 #[test]
 fn sleep() {
-    check("sleeper", "./sleeper", &[("wait/sleep", &[("/focus/function", "back_off")])]);
+    check("sleeper", "./sleeper stop", &[("wait/sleep", &[("/focus/function", "back_off")])]);
 }
 
 #[test]
@@ -95,12 +76,17 @@ fn lock() {
 fn disk() {
     for back_end in BackEnd::available() {
         let sandbox = Sandbox::alone(&["disk", "refuse"]);
-        let outcome = sandbox.check(&format!("{} whyslow run --json report.json -- ./disk", back_end.wrapper()));
-        if outcome.stdout.trim().parse::<f64>().unwrap() < 0.3 {
-            return skip("/var/tmp is on no disk that makes a writer wait", true);
-        }
+        let search = format!("{} whyslow run --budget {AMPLE_BUDGET} --json report.json", back_end.wrapper());
         let details = [("/focus/function", "commit_record"), ("/focus/object", "journal.log")];
-        assert!(has_finding(&sandbox.json("report.json"), "wait/disk", &details), "{back_end:?}: {}", outcome.stderr);
+        with_doubling(|scale| {
+            let outcome = sandbox.check(&format!("{search} -- ./disk {}", 2 * scale));
+            if outcome.stdout.trim().parse::<f64>().unwrap() < 0.3 {
+                skip("/var/tmp is on no disk that makes a writer wait", true);
+            } else if !has_finding(&sandbox.json("report.json"), "wait/disk", &details) {
+                return Err(format!("{back_end:?}: {}", outcome.stderr));
+            }
+            Ok(())
+        });
     }
 }
 
@@ -124,10 +110,9 @@ fn socket() {
 fn paging() {
     for back_end in BackEnd::available() {
         let sandbox = Sandbox::alone(&["paging", "refuse"]);
-        let outcome = sandbox.check(&format!("{} whyslow run --json report.json -- ./paging", back_end.wrapper()));
-        let found =
-            has_finding(&sandbox.json("report.json"), "cpu/kernel/paging", &[("/focus/function", "fill_canvas")]);
-        assert!(found, "{back_end:?}: {}", outcome.stderr);
+        Trial::new(&sandbox, "./paging")
+            .on(back_end)
+            .until(|report| has_finding(report, "cpu/kernel/paging", &[("/focus/function", "fill_canvas")]));
     }
 }
 
@@ -139,7 +124,17 @@ fn allocation() {
 #[test]
 fn phases() {
     let (first, second) = ([("/focus/function", "parse_input")], [("/focus/function", "await_licence")]);
-    check("phases", "./phases", &[("cpu", &first), ("wait/sleep", &second)]);
+    let expected: Expected = &[("cpu", &first), ("wait/sleep", &second)];
+    for back_end in BackEnd::available() {
+        let sandbox = Sandbox::alone(&["phases", "refuse"]);
+        let search = format!("{} whyslow run --budget {AMPLE_BUDGET} --json report.json", back_end.wrapper());
+        with_doubling(|scale| {
+            let text = sandbox.check(&format!("{search} -- ./phases {}", 1.5 * f64::from(scale))).stderr;
+            let report = sandbox.json("report.json");
+            assert!(!has_another_kind(&report, expected), "{back_end:?}: a false finding in\n{text}");
+            has_all(&report, expected).then_some(()).ok_or(format!("{back_end:?}: {text}"))
+        });
+    }
 }
 
 #[test]

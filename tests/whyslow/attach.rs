@@ -2,8 +2,9 @@
 
 use nix::sys::signal::Signal;
 
-use crate::answers::{BackEnd, has_finding};
+use crate::back_end::BackEnd;
 use crate::sandbox::{Sandbox, child_named, has_ended, is_stopped, status_of, wait_until};
+use crate::trial::{AMPLE_BUDGET, has_finding, with_doubling};
 
 #[test]
 fn it_names_the_function_and_leaves() {
@@ -13,12 +14,14 @@ fn it_names_the_function_and_leaves() {
         let sandbox = Sandbox::alone(&["hot", "refuse"]);
         let mut job = sandbox.start("./hot stop");
         sandbox.await_file("started");
-        let wrapper = back_end.wrapper();
-        sandbox.check(&format!("{wrapper} whyslow attach {} --for 2.5s --json report.json", job.pid()));
-        let report = sandbox.json("report.json");
-        assert!(has_finding(&report, "cpu", &[("/focus/function", "sharpen")]), "{report:#}");
-        assert_eq!(report["complete"], true);
-        wait_until("the job is let go", || status_of(job.pid(), "TracerPid") == "0");
+        let attach = format!("{} whyslow attach {} --budget {AMPLE_BUDGET}", back_end.wrapper(), job.pid());
+        with_doubling(|scale| {
+            let text = sandbox.check(&format!("{attach} --for {}s --json report.json", 1.5 * f64::from(scale))).stderr;
+            let report = sandbox.json("report.json");
+            assert_eq!(report["complete"], true);
+            wait_until("the job is let go", || status_of(job.pid(), "TracerPid") == "0");
+            has_finding(&report, "cpu", &[("/focus/function", "sharpen")]).then_some(()).ok_or(text)
+        });
         sandbox.touch("stop");
         assert_eq!(job.finish().stdout, "rendered\n");
     }
@@ -53,7 +56,9 @@ fn a_stopped_job_stays_stopped() {
     sandbox.await_file("started");
     job.signal(Signal::SIGSTOP);
     wait_until("the job has stopped", || is_stopped(job.pid()));
-    let outcome = sandbox.check(&format!("./refuse perf whyslow attach {} --for 1s", job.pid()));
-    assert!(is_stopped(job.pid()));
-    assert!(outcome.stderr.contains("stopped"), "{}", outcome.stderr);
+    with_doubling(|scale| {
+        let text = sandbox.check(&format!("./refuse perf whyslow attach {} --for {scale}s", job.pid())).stderr;
+        assert!(is_stopped(job.pid()));
+        text.contains("stopped").then_some(()).ok_or(text)
+    });
 }

@@ -6,8 +6,9 @@ use std::process::Command;
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
-use crate::answers::{BackEnd, has_finding};
+use crate::back_end::BackEnd;
 use crate::sandbox::{Sandbox, helper_and_job, skip, wait_until};
+use crate::trial::{Trial, findings, has_finding};
 
 const CC: &str = "cc -O2 -g -pthread";
 
@@ -18,7 +19,6 @@ struct Built {
 }
 
 fn build(compiler: &str, source: &str) -> Built {
-    // Asking takes a sandbox of its own, so it must come first.
     let back_ends = BackEnd::available();
     let sandbox = Sandbox::alone(&["refuse"]);
     let mut words = compiler.split(' ');
@@ -38,30 +38,26 @@ fn is_crowding(finding: &Value) -> bool {
 #[track_caller]
 fn check(built: &Built, job: &str, hypothesis: &str, details: &[(&str, &str)], innocent: &[&str]) {
     let Built { sandbox, back_ends } = built;
-    for back_end in back_ends {
-        // The usual budget buys too few samples in so short a run.
-        let line =
-            format!("rm -f report.json; {} whyslow run --budget 10 --json report.json -- {job}", back_end.wrapper());
-        let text = sandbox.check(&line).stderr;
-        let report = sandbox.json("report.json");
-        let findings = report["findings"].as_array().unwrap();
-        let is_found = has_finding(&report, hypothesis, details);
-        if !is_found && findings.iter().any(is_crowding) {
+    let is_found = |report: &Value| has_finding(report, hypothesis, details);
+    let is_crowded_out = |report: &Value| !is_found(report) && findings(report).any(is_crowding);
+    let is_false = |finding: &Value| {
+        let found = finding["hypothesis"].as_str().unwrap();
+        let function = finding["focus"]["function"].as_str().unwrap_or_default();
+        let is_other_team_wait = found.starts_with("parallel/") && found != hypothesis;
+        let is_waiting_as_work = found == "cpu/kernel" || (found == "cpu" && innocent.contains(&function));
+        is_other_team_wait || is_waiting_as_work
+    };
+    for &back_end in back_ends {
+        let verdict = Trial::new(sandbox, job)
+            .on(back_end)
+            .forbid(|report| !is_crowded_out(report) && findings(report).any(is_false))
+            .until(|report| is_found(report) || (is_crowded_out(report) && report["elapsed_s"].as_f64() > Some(5.0)));
+        if !is_found(&verdict.report) {
             skip(
                 &format!("in part ({back_end:?}, {job}): other jobs kept the threads from running side by side"),
                 true,
             );
-            continue;
         }
-        assert!(is_found, "{back_end:?}: no {hypothesis} with {details:?} in\n{text}");
-        let is_false = |finding: &Value| {
-            let found = finding["hypothesis"].as_str().unwrap();
-            let function = finding["focus"]["function"].as_str().unwrap_or_default();
-            let is_other_team_wait = found.starts_with("parallel/") && found != hypothesis;
-            let is_waiting_as_work = found == "cpu/kernel" || (found == "cpu" && innocent.contains(&function));
-            is_other_team_wait || is_waiting_as_work
-        };
-        assert!(!findings.iter().any(is_false), "{back_end:?}: a false finding in\n{text}");
     }
 }
 

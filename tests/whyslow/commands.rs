@@ -1,17 +1,24 @@
 //! Run files, reports, the demo and the doctor.
 
-use crate::answers::has_finding;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, wait_until};
+use crate::trial::{Trial, has_finding, with_doubling};
 
 #[test]
 fn the_demo_finds_its_mistakes_and_the_run_file_gives_the_same_report() {
     let sandbox = Sandbox::alone(&[]);
-    let demo = sandbox.check("whyslow demo -o run --json live.json");
-    let live = sandbox.json("live.json");
-    for (hypothesis, function) in [("cpu", "audit_entry"), ("wait/lock", "post_entry"), ("wait/sleep", "await_confirm")]
-    {
-        assert!(has_finding(&live, hypothesis, &[("/focus/function", function)]), "no {hypothesis}: {}", demo.stderr);
-    }
+    let mistakes = [("cpu", "audit_entry"), ("wait/lock", "post_entry"), ("wait/sleep", "await_confirm")];
+    // The demo's length is fixed, so more samples must come from more budget.
+    let (demo, live) = with_doubling(|scale| {
+        let demo = sandbox.check(&format!("rm -f run; whyslow demo --budget {} -o run --json live.json", 2 * scale));
+        let live = sandbox.json("live.json");
+        match mistakes
+            .iter()
+            .find(|(hypothesis, function)| !has_finding(&live, hypothesis, &[("/focus/function", function)]))
+        {
+            Some((hypothesis, _)) => Err(format!("no {hypothesis}: {}", demo.stderr)),
+            None => Ok((demo, live)),
+        }
+    });
     assert!(!demo.stderr.contains('\x1b'), "colour, though this is no terminal");
 
     sandbox.check("echo old >saved.json; whyslow report run --format json -o saved.json");
@@ -23,13 +30,16 @@ fn the_demo_finds_its_mistakes_and_the_run_file_gives_the_same_report() {
 
 #[test]
 fn progress_lines_come_before_the_report_unless_quiet() {
-    let sandbox = Sandbox::alone(&["sleeper"]);
-    let before_report = |option| {
-        let stderr = sandbox.check(&format!("whyslow run {option} -- sh -c './sleeper; echo END >&2'")).stderr;
-        stderr.split_once("END\n").unwrap().0.to_owned()
-    };
-    assert!(before_report("").contains("back_off"));
-    assert_eq!(before_report("--quiet"), "");
+    let sandbox = Sandbox::new(&["sleeper"]);
+    let mut whyslow = sandbox.start("whyslow run -- ./sleeper stop");
+    wait_until("the finding is told", || whyslow.stderr().contains("back_off"));
+    sandbox.touch("stop");
+    assert!(whyslow.finish().status.success());
+
+    let quiet = Trial::new(&sandbox, "sh -c './sleeper stop; echo END >&2'")
+        .options("--quiet")
+        .until(|report| has_finding(report, "wait/sleep", &[("/focus/function", "back_off")]));
+    assert!(quiet.stderr.starts_with("END\n"), "{}", quiet.stderr);
 }
 
 #[test]

@@ -1,19 +1,24 @@
 //! `whyslow compare`
 
 use crate::sandbox::Sandbox;
+use crate::trial::{AMPLE_BUDGET, findings, with_doubling};
 
 #[test]
 fn a_sleep_that_was_taken_out_is_fixed() {
     let sandbox = Sandbox::alone(&["hot", "sleeper"]);
-    sandbox.check("whyslow run -o before -- sh -c './sleeper; ./hot' && whyslow run -o after -- sh -c './hot; :'");
-    sandbox.check("whyslow compare before after --format json -o changes.json");
-    let changes = sandbox.json("changes.json");
-    let change_in = |function: &str| {
-        let finding = changes["findings"].as_array().unwrap().iter().find(|finding| finding["function"] == function);
-        finding.unwrap_or_else(|| panic!("no {function} in {changes:#}"))["change"].as_str().unwrap()
-    };
-    assert_eq!(change_in("back_off"), "fixed", "{changes:#}");
-    assert!(["unchanged", "cannot-tell"].contains(&change_in("sharpen")), "{changes:#}");
+    with_doubling(|scale| {
+        let [sleep, compute] = ["./sleeper; ", "./hot; "].map(|step| step.repeat(scale as usize));
+        for (name, job) in [("before", sleep + &compute), ("after", compute)] {
+            sandbox.check(&format!("rm -f {name}; whyslow run --budget {AMPLE_BUDGET} -o {name} -- sh -c '{job} :'"));
+        }
+        sandbox.check("whyslow compare before after --format json -o changes.json");
+        let changes = sandbox.json("changes.json");
+        let [slept, computed] = ["back_off", "sharpen"]
+            .map(|function| findings(&changes).find(|finding| finding["function"] == function)?["change"].as_str());
+        assert!(matches!(slept, None | Some("fixed" | "better" | "cannot-tell")), "{changes:#}");
+        assert!(matches!(computed, None | Some("unchanged" | "cannot-tell")), "{changes:#}");
+        (slept == Some("fixed") && computed.is_some()).then_some(()).ok_or(format!("{changes:#}"))
+    });
     assert!(sandbox.check("whyslow compare before after").stdout.contains("The commands differ"));
     assert!(sandbox.check("whyslow compare after after").stdout.starts_with("Nothing changed"));
 }

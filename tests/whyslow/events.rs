@@ -5,8 +5,10 @@ use std::fs;
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, skip, wait_until};
+use crate::trial::{AMPLE_BUDGET, with_doubling};
 
-const FAULTS: f64 = 60_000.0;
+const ROUNDS: u32 = 200;
+const FAULTS_A_ROUND: u32 = 300;
 
 fn paranoia() -> i32 {
     fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").map_or(4, |level| level.trim().parse().unwrap())
@@ -25,9 +27,18 @@ fn number(value: &Value) -> f64 {
 }
 
 #[track_caller]
-fn assert_counts_faults(event: &Value) {
+fn assert_counts_faults(event: &Value, rounds: u32) {
+    let faults = f64::from(rounds * FAULTS_A_ROUND);
     // Starting a process takes a few of its own.
-    assert!((FAULTS..FAULTS + 1000.0).contains(&number(&event["total"])), "{event}");
+    assert!((faults..faults + 1000.0).contains(&number(&event["total"])), "{event}");
+}
+
+fn are_faults_placed(faults: &Value) -> bool {
+    [("touch_many", 0.75, 14), ("touch_few", 0.25, 18)].into_iter().enumerate().all(|(rank, (name, share, line))| {
+        let function = &faults["functions"][rank];
+        let is_there = function["function"] == name && function["lines"][0]["line"] == line;
+        is_there && (number(&function["amount"]) / number(&faults["total"]) - share).abs() < 0.2
+    })
 }
 
 #[test]
@@ -37,25 +48,31 @@ fn events_are_counted_and_placed_and_reach_every_view() {
     }
     let sandbox = Sandbox::alone(&["faults"]);
     let events = "--event faults --event context-switches --event task-clock --event major-faults --event page-faults";
-    let text = sandbox.check(&format!("whyslow run -o a.whyslow --json a.json {events} -- ./faults")).stderr;
-    let report = sandbox.json("a.json");
-    let [faults, switches, clock, major] = &report["events"].as_array().unwrap()[..] else { panic!("{report}") };
+    let search = format!("whyslow run --budget {AMPLE_BUDGET} -o a.whyslow --json a.json {events}");
+    let (rounds, report, text) = with_doubling(|scale| {
+        let rounds = ROUNDS * scale;
+        let text = sandbox.check(&format!("rm -f a.whyslow; {search} -- ./faults {rounds}")).stderr;
+        let report = sandbox.json("a.json");
+        let [faults, switches, clock, major] = &report["events"].as_array().unwrap()[..] else { panic!("{report}") };
+        assert_counts_faults(faults, rounds);
+        assert_eq!(switches["unsampled"].is_string(), paranoia() > 1, "{switches}");
+        assert!(number(&clock["total"]) >= 0.008 * f64::from(rounds) && clock["unit"] == "s", "{clock}");
+        assert!(number(&major["total"]) < 100.0, "{major}");
 
-    assert_counts_faults(faults);
-    for (rank, (name, share, line)) in [("touch_many", 0.75, 14), ("touch_few", 0.25, 18)].into_iter().enumerate() {
-        let function = &faults["functions"][rank];
-        assert!(function["function"] == name && function["lines"][0]["line"] == line, "{faults}");
-        assert!((number(&function["amount"]) / FAULTS - share).abs() < 0.2, "{faults}");
-    }
-    assert!(faults["per_s"].as_array().unwrap().iter().filter(|rate| rate.as_f64() > Some(0.0)).count() > 4);
-    // The child sleeps 200 times in 1.6 s or more, and its counters go with it: its last half second may be missed.
-    assert!(number(&switches["total"]) >= 135.0, "{switches}");
-    assert_eq!(switches["unsampled"].is_string(), paranoia() > 1, "{switches}");
-    assert!(number(&clock["total"]) >= 1.6 && clock["unit"] == "s", "{clock}");
-    assert_eq!(clock["functions"][0]["function"], "main");
-    assert!(number(&major["total"]) < 100.0, "{major}");
+        let is_placed = are_faults_placed(faults) && clock["functions"][0]["function"] == "main";
+        let has_history =
+            faults["per_s"].as_array().unwrap().iter().filter(|rate| rate.as_f64() > Some(0.0)).count() > 4;
+        // The child sleeps in each round, and its counters go with it: those since the last reading are missed.
+        let has_switches = number(&switches["total"]) >= 0.7 * f64::from(rounds);
+        if is_placed && has_history && has_switches {
+            Ok((rounds, report, text))
+        } else {
+            Err(report["events"].to_string())
+        }
+    });
 
-    assert!(text.contains("page-faults: 60,") && text.contains("in touch_many, most at faults.c:14"), "{text}");
+    let total = format!("page-faults: {},", rounds * FAULTS_A_ROUND / 1000);
+    assert!(text.contains(&total) && text.contains("in touch_many, most at faults.c:14"), "{text}");
     let output = |line| sandbox.check(line).stdout;
     assert_eq!(
         serde_json::from_str::<Value>(&output("whyslow report --format json a.whyslow")).unwrap()["events"],
@@ -81,13 +98,13 @@ fn a_job_that_is_attached_to_is_counted_with_its_later_children() {
     }
     let sandbox = Sandbox::new(&["faults"]);
     sandbox.touch("hold");
-    let job = sandbox.start("./faults");
+    let job = sandbox.start(&format!("./faults {ROUNDS}"));
     sandbox.await_file("started");
     let mut search = sandbox.start(&format!("whyslow attach {} --event minor-faults --json a.json", job.pid()));
     wait_until("the search has begun", || search.stderr().contains("searching process"));
     fs::remove_file(sandbox.path("hold")).unwrap();
     assert!(search.finish().status.success());
-    assert_counts_faults(&sandbox.json("a.json")["events"][0]);
+    assert_counts_faults(&sandbox.json("a.json")["events"][0], ROUNDS);
 }
 
 #[test]

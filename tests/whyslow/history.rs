@@ -1,18 +1,20 @@
 //! `--history`
 
-use crate::answers::has_finding;
 use crate::sandbox::Sandbox;
+use crate::trial::{Trial, has_finding};
 
 #[test]
 fn an_earlier_finding_is_tested_first_and_a_new_one_is_still_found() {
     let sandbox = Sandbox::alone(&["hot", "sleeper"]);
-    sandbox.check("whyslow run -o before -- ./sleeper");
-    let text = sandbox.check("whyslow run --history before -o after --json report.json -- ./hot").stderr;
-    let report = sandbox.json("report.json");
-    assert!(has_finding(&report, "cpu", &[("/focus/function", "sharpen")]), "{text}");
-    assert!(!has_finding(&report, "wait/sleep", &[]), "{text}");
+    Trial::new(&sandbox, "./sleeper stop")
+        .until(|report| has_finding(report, "wait/sleep", &[("/focus/function", "back_off")]));
+    sandbox.check("mv run before");
+    let after = Trial::new(&sandbox, "./hot stop")
+        .options("--history before")
+        .forbid(|report| has_finding(report, "wait/sleep", &[]))
+        .until(|report| has_finding(report, "cpu", &[("/focus/function", "sharpen")]));
 
-    let view = whyslow_store::load(sandbox.path("after")).unwrap().view;
+    let view = after.run.view;
     let mut first = view.experiments.iter().filter(|experiment| experiment.created_at_s == 0.0);
     assert!(first.any(|experiment| experiment.focus.qualifier(&view.lanes) == " in back_off"));
 }

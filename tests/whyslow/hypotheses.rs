@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use crate::answers::{BackEnd, has_finding};
+use crate::back_end::BackEnd;
 use crate::sandbox::Sandbox;
+use crate::trial::{Trial, Verdict, has_finding};
 
 fn worked_example() -> &'static str {
     let (_, rest) = include_str!("../../docs/hypotheses.md").split_once("```toml\n").unwrap();
@@ -15,15 +16,16 @@ fn the_worked_example_gives_what_the_docs_say() {
     for back_end in BackEnd::available() {
         let sandbox = Sandbox::alone(&["export", "refuse"]);
         fs::write(sandbox.path("team.toml"), worked_example()).unwrap();
-        // Stops are dear: at the usual budget they would take a longer job to rule anything out.
-        let options = "--budget 20 -o run --json report.json --hypotheses team.toml";
-        let text = sandbox.check(&format!("{} whyslow run {options} -- ./export", back_end.wrapper())).stderr;
-        let report = sandbox.json("report.json");
         let own = [("/focus/function", "serialize_row"), ("/advice", "serialize_row is the costliest part")];
         let solver = [("/focus/function", "solve_pressure"), ("/focus/group", "solver"), ("/advice", "solver team")];
-        assert!(has_finding(&report, "serialization", &own) && has_finding(&report, "cpu", &solver), "{text}");
-        assert!(!has_finding(&report, "cpu", &own[..1]) && !has_finding(&report, "wait/sleep", &[]), "{text}");
-        assert!(report["summary"]["ruled_out"].to_string().contains("validation"), "{text}");
+        // Ruling out takes many samples, and stops are dear.
+        let trial = Trial::new(&sandbox, "./export stop").on(back_end).budget(20).options("--hypotheses team.toml");
+        let Verdict { report, stderr: text, .. } = trial
+            .forbid(|report| has_finding(report, "cpu", &own[..1]) || has_finding(report, "wait/sleep", &[]))
+            .until(|report| {
+                let is_ruled_out = report["summary"]["ruled_out"].to_string().contains("validation");
+                has_finding(report, "serialization", &own) && has_finding(report, "cpu", &solver) && is_ruled_out
+            });
         assert!(report["limits"].to_string().contains("matching validate_*."), "{text}");
         assert!(text.contains("under the solver group"), "{text}");
 

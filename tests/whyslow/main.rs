@@ -2,6 +2,7 @@
 
 mod answers;
 mod attach;
+mod back_end;
 mod bad_input;
 mod breakpoints;
 mod causes;
@@ -22,4 +23,5 @@ mod select;
 mod signals;
 mod stops;
 mod structure;
+mod trial;
 mod tui;

@@ -2,7 +2,10 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use crate::sandbox::Sandbox;
+use crate::trial::{Trial, findings};
 
 #[test]
 fn the_time_of_what_is_left_out_goes_to_its_nearest_included_caller() {
@@ -15,10 +18,13 @@ fn the_time_of_what_is_left_out_goes_to_its_nearest_included_caller() {
         [(utf16, "compact", Some("`#absent` (line 4).")), (only_main.into(), "main", None)]
     {
         fs::write(sandbox.path("select.tau"), file).unwrap();
-        sandbox.check("whyslow run --select select.tau --json a.json -- ./layers");
-        let report = sandbox.json("a.json");
-        let finding = &report["findings"][0];
-        assert!(finding["hypothesis"] == "cpu" && finding["focus"]["function"] == function, "{report}");
+        let is_expected = |finding: &Value| finding["hypothesis"] == "cpu" && finding["focus"]["function"] == function;
+        let is_misplaced = |finding: &Value| finding["focus"]["function"].as_str().is_some_and(|name| name != function);
+        let report = Trial::new(&sandbox, "./layers")
+            .options("--select select.tau")
+            .forbid(|report| findings(report).any(is_misplaced))
+            .until(|report| findings(report).any(is_expected))
+            .report;
         let mut limits = report["limits"].as_array().unwrap().iter().filter_map(|limit| limit.as_str());
         let notice = limits.find(|limit| limit.contains("select.tau was in force")).unwrap();
         assert_eq!(notice.split_once("matched ").map(|(_, entries)| entries), unmatched);

@@ -1,16 +1,19 @@
 //! Where perf events are refused, threads are stopped to be sampled. The job must not be able to tell.
 
+use whyslow_metrics::State;
+
+use crate::back_end::BackEnd;
 use crate::sandbox::Sandbox;
+use crate::trial::{Trial, with_doubling};
 
 #[track_caller]
 fn check_unharmed(kind: &str) {
     let sandbox = Sandbox::alone(&["fragile", "refuse"]);
-    let job = format!("./fragile 2 {kind}");
-    let outcome = sandbox.check(&format!("./refuse perf whyslow run --budget 50 -o run -- {job}"));
-    assert_eq!(outcome.stdout, "unharmed\n");
-    let profile = whyslow_store::load(sandbox.path("run")).unwrap().view.profile;
-    let stops = profile.iter().filter(|row| row.state == whyslow_metrics::State::User && row.stack.is_some());
-    assert!(stops.map(|row| row.samples).sum::<u64>() >= 10, "it was hardly stopped: {}", outcome.stderr);
+    let verdict = Trial::new(&sandbox, &format!("./fragile {kind}")).on(BackEnd::Stops).budget(50).until_run(|run| {
+        let stops = run.view.profile.iter().filter(|row| row.state == State::User && row.stack.is_some());
+        stops.map(|row| row.samples).sum::<u64>() >= 10
+    });
+    assert_eq!(verdict.stdout, "unharmed\n");
 }
 
 #[test]
@@ -47,11 +50,11 @@ fn no_exec_hangs_and_no_exit_status_is_taken() {
 fn never_stop_makes_no_ptrace_call() {
     let sandbox = Sandbox::new(&["hot", "refuse"]);
     // The job says whether the helper is alive. The filter kills it at its first ptrace call.
-    let job = "sh -c './hot >/dev/null; grep -s State /proc/$PPID/status; true'";
-    let helper_lives = |option| {
-        let outcome = sandbox.check(&format!("./refuse perf ./refuse ptrace whyslow run {option} -- {job}"));
-        outcome.stdout.contains("sleeping")
+    let helper_lives = |option, scale: u32| {
+        let job = format!("sh -c '{} grep -s State /proc/$PPID/status; true'", "./hot; ".repeat(scale as usize));
+        let stdout = sandbox.check(&format!("./refuse perf ./refuse ptrace whyslow run {option} -- {job}")).stdout;
+        stdout.contains("sleeping") || stdout.contains("running")
     };
-    assert!(helper_lives("--never-stop"));
-    assert!(!helper_lives(""));
+    let enough = with_doubling(|scale| if helper_lives("", scale) { Err("no ptrace call".into()) } else { Ok(scale) });
+    assert!(helper_lives("--never-stop", enough));
 }

@@ -1,17 +1,19 @@
 //! `whyslow inspect`, and loops in findings.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
+use crate::trial::{Trial, findings};
 
 #[test]
 fn a_finding_names_the_loop_that_has_its_cost() {
     let sandbox = Sandbox::alone(&["loops"]);
-    let text = sandbox.check("whyslow run --json a.json -- ./loops").stderr;
-    let focus = &sandbox.json("a.json")["findings"][0]["focus"];
+    let is_in_loop = |finding: &&Value| finding["hypothesis"] == "cpu" && finding["focus"]["loop"].is_object();
+    let verdict = Trial::new(&sandbox, "./loops").until(|report| findings(report).any(|finding| is_in_loop(&finding)));
+    let focus = &findings(&verdict.report).find(is_in_loop).unwrap()["focus"];
     assert_eq!([&focus["function"], &focus["loop"]], [&json!("relax"), &json!({"first_line": 12, "last_line": 15})]);
-    let html = sandbox.check("whyslow report --format html *.whyslow").stdout;
-    assert!([text, html].iter().all(|report| report.contains("in the loop at lines 12 to 15")));
+    let html = sandbox.check("whyslow report --format html run").stdout;
+    assert!([verdict.stderr, html].iter().all(|report| report.contains("in the loop at lines 12 to 15")));
 }
 
 #[test]
@@ -21,7 +23,7 @@ fn inspect_lists_structure_and_points() {
     for part in [
         "relax  loops.c:",
         "\n    loop at lines 12 to 15",
-        "calls: clock, relax",
+        "calls: access, relax",
         "yes  relax@loop=12\n",
         "yes  main@call=relax\n",
     ] {

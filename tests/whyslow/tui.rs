@@ -8,9 +8,9 @@ use nix::sys::termios::Termios;
 use nix::unistd::Pid;
 use vt100::{Color, MouseProtocolMode, Screen};
 
-use crate::answers::has_finding;
 use crate::pty::Pty;
 use crate::sandbox::{Sandbox, child_named, has_ended, helper_and_job, is_stopped, skip, status_of, wait_until};
+use crate::trial::has_finding;
 
 const RUN: &str = "whyslow run --tui -o run.whyslow --json report.json --";
 const CTRL_C: &str = "\x03";
@@ -121,6 +121,7 @@ fn a_run_is_watched_explored_and_then_reported() {
     let shell = Shell::new(Sandbox::new(&["sleeper"]));
     shell.open(&format!("{RUN} sh -c 'cat; echo to-$((1+1)); echo err-$((2+1)) >&2; ./sleeper stop; exit 7'"));
     assert!(!shell.pty.wait_for("saves").contains("to-2"));
+    shell.pty.wait_for("Sleeping in back_off");
     assert!(has_colour(&shell.pty.screen()));
     shell.press("6", "err-3");
 
@@ -374,7 +375,8 @@ fn watch_follows_a_live_run_to_its_end() {
     let mut run = shell.sandbox.start("whyslow run -o run.whyslow -- ./sleeper stop");
     helper_and_job(&run, "sleeper");
     shell.open("whyslow watch run.whyslow");
-    assert!(shell.pty.wait_for("back_off").contains("live"));
+    shell.pty.wait_for("back_off");
+    shell.pty.wait_for("live");
     shell.sandbox.touch("stop");
     shell.pty.wait_for("finished");
     assert!(run.finish().status.success());
@@ -382,7 +384,9 @@ fn watch_follows_a_live_run_to_its_end() {
     shell.await_status(0);
 
     shell.open("NO_COLOR=1 whyslow watch run.whyslow --source-dir .");
-    assert!(shell.pty.wait_for("finished").contains("back_off") && !has_colour(&shell.pty.screen()));
+    shell.pty.wait_for("finished");
+    shell.pty.wait_for("back_off");
+    assert!(!has_colour(&shell.pty.screen()));
     kill(shell.whyslow(), SIGTERM).unwrap();
     shell.await_restored();
 }

@@ -23,16 +23,22 @@ fn sized(rig: &Rig, function: &str, is_wanted: impl Fn(&SizedCalls) -> bool) -> 
     })
 }
 
-/// The slices of system time from when `function` is first found, until they hold this many samples.
-fn system_slices(rig: &Rig, function: Option<&str>, samples: u32) -> Vec<Slice> {
+/// The slices of system time from when `function` is first found, until they hold this many samples and their shares
+/// are as expected. A share that is off by chance comes right with more samples, and one that is wrong does not.
+fn system_slices(
+    rig: &Rig,
+    function: Option<&str>,
+    samples: u32,
+    is_expected: impl Fn(&[Slice]) -> bool,
+) -> Vec<Slice> {
     if let Some(function) = function {
         let is_there = |slice: &Slice| passes_through(slice.stack.as_ref(), function);
         rig.until(&format!("{function} is found"), |batch| slices(batch).any(is_there).then_some(()));
     }
     let mut found = Vec::new();
-    rig.until("there are enough samples", |batch| {
+    rig.until("enough samples give the expected shares", |batch| {
         found.extend(slices(batch).filter(|slice| matches!(slice.state, State::Kernel | State::SmallIo)).cloned());
-        (found.iter().map(|slice| slice.samples).sum::<u32>() >= samples).then_some(())
+        (found.iter().map(|slice| slice.samples).sum::<u32>() >= samples && is_expected(&found)).then_some(())
     });
     found
 }
@@ -51,8 +57,7 @@ fn small_writes_have_their_caller_file_size_and_rate() {
     let calls = sized(&rig, "dribble", |calls| calls.calls_per_s.is_some_and(|rate| rate > 1000.0));
     assert_eq!((calls.state, calls.bytes), (State::SmallIo, 9 * u64::from(calls.seen)));
     assert!(calls.object.unwrap().name.ends_with("/dribbled"));
-    let found = system_slices(&rig, Some("dribble"), 100);
-    assert!(share(&found, |slice| slice.state == State::SmallIo) > 0.6, "{found:#?}");
+    system_slices(&rig, Some("dribble"), 100, |found| share(found, |slice| slice.state == State::SmallIo) > 0.6);
 
     rig.measure(&[]);
     assert_eq!(perf_descriptors(), 0);
@@ -63,9 +68,10 @@ fn one_dear_call_outweighs_many_cheap_ones_and_is_not_small() {
     if lacks_breakpoints() {
         return;
     }
-    let found = system_slices(&Rig::start("gulp", &[SystemCalls]), Some("gulp"), 150);
-    let of = |function| share(&found, |slice| passes_through(slice.stack.as_ref(), function));
-    assert!(of("gulp") > 0.6 && of("sip") < 0.15, "{} and {}", of("gulp"), of("sip"));
+    let found = system_slices(&Rig::start("gulp", &[SystemCalls]), Some("gulp"), 150, |found| {
+        let of = |function| share(found, |slice| passes_through(slice.stack.as_ref(), function));
+        of("gulp") > 0.6 && of("sip") < 0.15
+    });
     assert!(found.iter().all(|slice| slice.state == State::Kernel || !passes_through(slice.stack.as_ref(), "gulp")));
 }
 
@@ -77,7 +83,7 @@ fn calls_through_one_instruction_are_told_apart() {
     let rig = Rig::start("indirect", &[SystemCalls]);
     let calls = sized(&rig, "read_indirectly", |_| true);
     assert_eq!((calls.state, calls.bytes), (State::SmallIo, 5 * u64::from(calls.seen)));
-    let found = system_slices(&rig, Some("ask_indirectly"), 50);
+    let found = system_slices(&rig, Some("ask_indirectly"), 50, |_| true);
     let is_asking = |slice: &&Slice| passes_through(slice.stack.as_ref(), "ask_indirectly");
     assert!(found.iter().filter(is_asking).all(|slice| slice.state == State::Kernel && slice.object.is_none()));
 }
@@ -91,8 +97,7 @@ fn system_time_outside_any_call_is_unexplained() {
     let rig = Rig::start("traps", &[SystemCalls]);
     let is_unexplained = |slice: &Slice| slice.stack.as_ref().is_some_and(|stack| stack.frames().is_empty());
     rig.until("the usual calls have been tried", |batch| slices(batch).any(is_unexplained).then_some(()));
-    let found = system_slices(&rig, None, 300);
-    assert!(share(&found, is_unexplained) > 0.7, "{found:#?}");
+    system_slices(&rig, None, 300, |found| share(found, is_unexplained) > 0.7);
 }
 
 #[test]

@@ -89,9 +89,9 @@ fn what_a_request_leaves_out_is_off_in_the_kernel() {
     }
     let rig = Rig::start("spin", &[CpuStacks, WaitStacks, FaultStacks]);
     rig.until("it computes", |batch| thread_in(batch, State::User, "main"));
-    let with_two_samplers = perf_descriptors();
-    rig.measure(&[CpuStacks]);
     // Events are also opened afresh now and then, so one count may catch some closed.
+    let with_two_samplers = (0..10).map(|_| rig.until("time passes", |_| Some(perf_descriptors()))).max().unwrap();
+    rig.measure(&[CpuStacks]);
     rig.until("one sampler is left", |_| (1..with_two_samplers).contains(&perf_descriptors()).then_some(()));
 
     rig.measure(&[]);

@@ -11,6 +11,7 @@ use whyslow_metrics::{
 use whyslow_store::{Run, RunFile};
 
 use crate::sandbox::Sandbox;
+use crate::trial::Trial;
 
 /// Each is syntax in some format.
 pub(super) const HOSTILE: [&str; 9] = [
@@ -28,9 +29,12 @@ pub(super) const HOSTILE: [&str; 9] = [
 /// Saves `job.whyslow`, of several processes that compute, sleep and wait for a lock.
 pub(super) fn real() -> (Sandbox, Run) {
     let sandbox = Sandbox::new(&["lock", "sleeper"]);
-    sandbox.check("whyslow run -o job.whyslow -- sh -c './sleeper & ./lock; wait'");
-    let run = whyslow_store::load(sandbox.path("job.whyslow")).unwrap();
-    (sandbox, run)
+    let verdict = Trial::new(&sandbox, "sh -c './sleeper stop & ./lock; wait'").until_run(|run| {
+        let has = |wait| run.view.profile.iter().any(|row| row.state == State::Blocked(wait));
+        has(Wait::Sleep) && has(Wait::Lock) && !run.view.findings.is_empty()
+    });
+    sandbox.check("mv run job.whyslow");
+    (sandbox, verdict.run)
 }
 
 /// Saves `job.whyslow`.

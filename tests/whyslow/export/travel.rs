@@ -1,6 +1,7 @@
 //! Every report and export, made from a run file alone.
 
 use crate::sandbox::{Sandbox, wait_until};
+use crate::trial::{Trial, has_finding};
 
 const UNFINISHED: &str = "cut short or is still going";
 
@@ -36,7 +37,9 @@ fn a_report_needs_neither_the_program_nor_its_source() {
     for name in ["hot.c", "common.h"] {
         std::fs::copy(format!("{programs}/{name}"), sandbox.path(name)).unwrap();
     }
-    sandbox.check("cc -O2 -g -o hot hot.c && whyslow run -o job.whyslow -- ./hot && rm hot hot.c common.h");
+    sandbox.check("cc -O2 -g -o hot hot.c");
+    Trial::new(&sandbox, "./hot stop").until(|report| has_finding(report, "cpu", &[("/focus/function", "sharpen")]));
+    sandbox.check("mv run job.whyslow && rm hot hot.c common.h");
     for format in ["html", "markdown"] {
         let text = report(&sandbox, format);
         assert!(text.contains("Computing in sharpen") && text.contains("NAMED void sharpen(void)"), "{text}");
