@@ -54,6 +54,10 @@ impl<'a> Body<'a> {
         self.program.at(self.at(index).ip()).is_some_and(|owner| owner.range.start == self.flow.entry)
     }
 
+    pub(crate) fn is_restartable(&self, index: usize) -> bool {
+        self.program.is_restartable(self.at(index).ip()..self.at(index).next_ip())
+    }
+
     pub(crate) fn loops_to_entry(&self) -> bool {
         self.flow.instructions.iter().filter_map(jump_target).any(|to| to == self.entry || to == self.flow.entry)
     }
@@ -91,7 +95,9 @@ impl<'a> Body<'a> {
         }
         let bytes = self.program.code(start..start.saturating_add(LONGEST_PADDING)).unwrap_or_default();
         let is_dead = |instruction: &Instruction| {
+            // An abort signature is often the operand of a `nop`.
             is_padding(instruction)
+                && !self.program.is_restartable(instruction.ip()..instruction.next_ip())
                 && !(instruction.ip()..instruction.next_ip()).any(|address| self.program.is_entered_at(address))
         };
         let dead = Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE).into_iter().take_while(is_dead);

@@ -141,7 +141,7 @@ fn predecessors(flow: &Flow, address: u64) -> impl Iterator<Item = &Instruction>
 /// None unless every way to the instruction is a direct jump or a step from one that is no call.
 fn ways_in(body: &Body, index: usize) -> Option<Vec<(u64, When)>> {
     let (flow, address) = (&*body.flow, body.at(index).ip());
-    if address == body.entry || flow.has_unresolved_jumps || !body.is_reachable(index) {
+    if address == body.entry || flow.has_unresolved_jumps || !body.is_reachable(index) || body.is_restartable(index) {
         return None;
     }
     if index > 0 && body.only_follows(index) {

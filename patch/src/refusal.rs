@@ -21,6 +21,8 @@ pub enum Refusal {
     BranchInto(u64),
     #[error("the instruction at {0:#x} cannot be moved")]
     Immovable(u64),
+    #[error("the code at {0:#x} is part of a restartable sequence, which the kernel knows by its address")]
+    Restartable(u64),
     #[error("it loops back to its entry by a jump that cannot be told from a call")]
     LoopsToEntry,
     #[error("it never returns")]
@@ -45,6 +47,7 @@ impl Refusal {
             Self::TooShort(_) => "no room for a jump",
             Self::BranchInto(_) => "branch into the patched bytes",
             Self::Immovable(_) => "immovable instruction",
+            Self::Restartable(_) => "restartable sequence",
             Self::LoopsToEntry => "loop to the entry",
             Self::NoExit => "never returns",
             Self::NoSuchPlace(_) => "no such place",

@@ -130,7 +130,10 @@ impl Window {
         let instructions = &body.flow.instructions[span.clone()];
         let (last, before) = instructions.split_last()?;
         let (start, end) = (instructions[0].ip(), last.next_ip());
-        if !instructions.iter().all(is_movable) || !body.owns(span.start) {
+        if !instructions.iter().all(is_movable)
+            || !body.owns(span.start)
+            || span.clone().any(|index| body.is_restartable(index))
+        {
             return None;
         }
         if is_call(last) {
@@ -163,7 +166,9 @@ pub(crate) fn explain(body: &Body, index: usize) -> Refusal {
     }
     for next in (index..body.len()).take_while(|next| body.at(*next).ip() < address + JUMP) {
         let instruction = body.at(next);
-        if next > index && !body.only_follows(next) {
+        if body.is_restartable(next) {
+            return Refusal::Restartable(instruction.ip());
+        } else if next > index && !body.only_follows(next) {
             return if body.may_be_jumped_to(next) { Refusal::UnresolvedJump } else { Refusal::BranchInto(address) };
         } else if !is_movable(instruction) {
             return Refusal::Immovable(instruction.ip());

@@ -4,7 +4,7 @@ use std::{env, error::Error, thread, time::Duration};
 
 use whyslow_probe::{Action, Process};
 
-fn main() -> Result<(), Box<dyn Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let [pid, function, rest @ ..] = &arguments[..] else { return Err("usage: count PID FUNCTION [SECONDS]".into()) };
     let seconds: f64 = rest.first().map_or(Ok(1.0), |text| text.parse())?;

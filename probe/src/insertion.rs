@@ -1,74 +1,17 @@
-//! From probes to patches. A function has one patch for all of its probes, so each change plans it again.
+//! From probes to plans. A function has one patch for all of its probes, so each change plans it again.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use whyslow_patch::{Action, Addresses, Layout, LogCursor, Memory, Plan, Refusal, Resume};
-use whyslow_tracer::editing::{Edit, Marker, Patch};
-use whyslow_tracer::task;
+use whyslow_patch::{Action, Layout, LogCursor, Plan};
 
+use crate::applying::{Draft, Writes, code_size, out_of_memory};
 use crate::arena::{Block, Needs};
+use crate::function::FunctionKey;
 use crate::gate::{self, Gate};
 use crate::process::Probe;
 use crate::{Error, Point, ProbeId, Process};
-
-/// A module may be unloaded, and another loaded in its place.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct FunctionKey {
-    address: u64,
-    inode: u64,
-}
-
-impl FunctionKey {
-    pub(crate) fn of(point: &Point) -> Self {
-        Self { address: point.function.wrapping_add(point.module.bias), inode: point.module.inode }
-    }
-}
-
-struct Version {
-    patch: Patch,
-    code: Vec<u8>,
-    is_written: bool,
-    untimed: Option<Refusal>,
-}
-
-#[derive(Default)]
-pub(crate) struct Function {
-    in_place: Vec<ProbeId>,
-    /// Those in place too.
-    known: Vec<ProbeId>,
-    /// The patch for each set of probes that it has had. They are used again, so that cycles do not grow the process.
-    versions: HashMap<Vec<ProbeId>, Version>,
-}
-
-impl Function {
-    pub(crate) fn untimed(&self) -> Option<&Refusal> {
-        self.versions.get(&self.in_place)?.untimed.as_ref()
-    }
-
-    pub(crate) fn has_in(&self, probe: ProbeId, pid: u32) -> bool {
-        let Ok(memory) = task::folder(pid).and_then(|folder| File::open(folder.join("mem"))) else { return false };
-        let is_made = |edit: &Edit| {
-            let mut bytes = vec![0; edit.replacement.len()];
-            memory.read_exact_at(&mut bytes, edit.address).is_ok() && bytes == edit.replacement
-        };
-        self.versions.iter().any(|(ids, version)| ids.contains(&probe) && version.patch.edits.iter().all(is_made))
-    }
-}
-
-/// What one function is to have.
-struct Draft {
-    key: FunctionKey,
-    point: Point,
-    plan: Plan,
-    /// In the order of the plan.
-    probes: Vec<ProbeId>,
-}
-
-type Writes = Vec<(u64, Vec<u8>)>;
 
 impl Process {
     /// Where its probes' code is, or has been, for a profiler to tell from the process's own.
@@ -193,10 +136,6 @@ impl Process {
         Ok(Plan::new(program, routine.ok_or_else(missing)?, &probes)?)
     }
 
-    fn has_version(&self, draft: &Draft) -> bool {
-        self.functions[&draft.key].versions.contains_key(&draft.probes)
-    }
-
     /// The same probe, if it has been in before and is not now.
     fn retired(&self, draft: &Draft, (point, action): &(Point, Action)) -> Option<ProbeId> {
         self.functions[&draft.key].known.iter().copied().find(|id| {
@@ -228,61 +167,6 @@ impl Process {
         self.functions.entry(FunctionKey::of(point)).or_default().known.push(id);
         Some(id)
     }
-
-    fn reserve(&mut self, needs: &Needs) -> Result<Marker, Error> {
-        let (mut editor, mapped) = (self.helper.editor(), self.arena.mapped);
-        let marker = self.arena.reserve(&mut editor, self.pid, needs)?;
-        if self.arena.mapped != mapped {
-            self.pause = self.pause.max(editor.last_pause());
-        }
-        Ok(marker)
-    }
-
-    /// Gives an outcome for each draft.
-    fn apply(
-        &mut self,
-        marker: Marker,
-        drafts: Vec<Draft>,
-        mut writes: Writes,
-    ) -> Result<Vec<Result<(), Error>>, Error> {
-        let mut outcomes: Vec<_> = drafts.iter().map(|draft| self.assemble(draft)).collect();
-        let mut patches = Vec::new();
-        for draft in drafts.iter().zip(&outcomes).filter_map(|(draft, outcome)| outcome.is_ok().then_some(draft)) {
-            let version = &self.functions[&draft.key].versions[&draft.probes];
-            writes.extend((!version.is_written).then(|| (version.patch.trampoline.start, version.code.clone())));
-            patches.push(version.patch.clone());
-        }
-        let mut editor = self.helper.editor();
-        let inserted = editor.insert(self.pid, marker, writes, patches)?;
-        self.pause = self.pause.max(editor.last_pause());
-        let sent = drafts.into_iter().zip(&mut outcomes).filter(|(_, outcome)| outcome.is_ok());
-        for ((draft, outcome), inserted) in sent.zip(inserted) {
-            let function = self.functions.entry(draft.key).or_default();
-            function.versions.entry(draft.probes.clone()).and_modify(|version| version.is_written = true);
-            *outcome = inserted.map(|()| function.in_place = draft.probes).map_err(Error::from);
-        }
-        Ok(outcomes)
-    }
-
-    /// Makes sure that the function has a version for the draft.
-    fn assemble(&mut self, draft: &Draft) -> Result<(), Error> {
-        if self.has_version(draft) {
-            return Ok(());
-        }
-        let module = &draft.point.module;
-        let trampoline = self.arena.take_code(&module.code, code_size(&draft.plan)).ok_or_else(out_of_memory)?;
-        let probes = draft.probes.iter().map(|id| &self.probes[id.0]);
-        let memory = |probe: &Probe| Memory { shared: probe.shared.address, scratch: probe.scratch };
-        let memories: Vec<_> = probes.clone().map(memory).collect();
-        let assembled = draft.plan.assemble(&Addresses { bias: module.bias, trampoline, probes: &memories })?;
-        let (mut patch, mut code) = (describe(draft.key.address, &assembled), assembled.trampoline);
-        if let Some(gate) = probes.filter_map(|probe| probe.gate.as_ref()).next_back() {
-            gate.put_before(&mut patch, &mut code)?;
-        }
-        let version = Version { patch, code, is_written: false, untimed: draft.plan.untimed().cloned() };
-        self.functions.entry(draft.key).or_default().versions.insert(draft.probes.clone(), version);
-        Ok(())
-    }
 }
 
 /// Plans them all if it can. If not, it drops each one that spoils the plan of those before it.
@@ -305,34 +189,4 @@ fn plan_what_fits(
         }
     }
     best
-}
-
-fn code_size(plan: &Plan) -> u64 {
-    (plan.trampoline_size() + gate::CODE_BYTES) as u64
-}
-
-fn out_of_memory() -> Error {
-    Error::System("the memory for its probes has run out".into())
-}
-
-/// The patch in the helper's terms.
-fn describe(function: u64, patch: &whyslow_patch::Patch) -> Patch {
-    let edit = |edit: &whyslow_patch::Edit| Edit {
-        address: edit.address,
-        original: edit.original.clone(),
-        replacement: edit.replacement.clone(),
-    };
-    let edits: Vec<_> = patch.edits.iter().map(edit).collect();
-    let moves = |resume: fn(&whyslow_patch::Patch, u64) -> Resume| {
-        let moved = |from| if let Resume::At(to) = resume(patch, from) { Some((from, to)) } else { None };
-        edits.iter().flat_map(Edit::range).filter_map(moved).collect()
-    };
-    Patch {
-        function,
-        trampoline: patch.trampoline_range(),
-        on_insertion: moves(whyslow_patch::Patch::resume_on_insertion),
-        on_removal: moves(whyslow_patch::Patch::resume_on_removal),
-        rejoins: patch.rejoins.clone(),
-        edits,
-    }
 }

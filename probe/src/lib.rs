@@ -15,8 +15,10 @@
 
 #![warn(missing_docs)]
 
+mod applying;
 mod arena;
 mod error;
+mod function;
 mod gate;
 mod helper;
 mod insertion;

@@ -11,8 +11,8 @@ use whyslow_tracer::editing::{self, Fault};
 use whyslow_tracer::task;
 
 use crate::arena::{Arena, Block};
+use crate::function::{Function, FunctionKey};
 use crate::gate::Gate;
-use crate::insertion::{Function, FunctionKey};
 use crate::{Error, Helper, Module, Point};
 
 /// A probe of one [`Process`]. After its removal it can still be read, until the same probe is inserted again: that
@@ -42,8 +42,9 @@ impl Probe {
 
 /// A process, until it ends or execs. Dropping this removes every probe.
 ///
-/// A child that it forks inherits the probes that are in place, and adds to their totals. Removal reaches such children
-/// too. To put a new probe into one, attach to it.
+/// A child that it forks inherits the probes that are in place, and adds to their totals. The removal of a function's
+/// last probe reaches such children too. For any other change, attach to the child with the same [`Helper`]: its
+/// probes then replace all that it inherited in their functions.
 pub struct Process {
     pub(crate) helper: Helper,
     pub(crate) pid: u32,
@@ -103,7 +104,8 @@ impl Process {
         !matches!(self.memory.read_at(&mut [0], 0), Ok(0))
     }
 
-    /// Whether `pid` is this process or a fork of it, has not exec'd, and has the probe in its code.
+    /// Whether `pid` is this process or a fork of it, has not exec'd, and has the probe in its code, with just
+    /// the other probes that the function has now.
     pub fn is_in(&self, probe: ProbeId, pid: u32) -> bool {
         let function = self.probes.get(probe.0).and_then(|probe| self.functions.get(&FunctionKey::of(&probe.point)));
         self.is_shared_with(pid) && function.is_some_and(|function| function.has_in(probe, pid))

@@ -11,6 +11,7 @@ mod flow;
 mod lookup;
 mod parts;
 mod program;
+mod restartable;
 mod routine;
 mod source;
 

@@ -10,6 +10,7 @@ use whyslow_symbols::{Error, Module, Symbols};
 
 use crate::entries::Entries;
 use crate::flow::{self, Callee, Flow, Undecodable};
+use crate::restartable;
 use crate::routine::{self, Routine};
 
 const GO_SECTIONS: [&str; 3] = [".go.buildinfo", ".gopclntab", ".note.go.buildid"];
@@ -21,6 +22,7 @@ pub struct Program {
     entries: OnceLock<Result<Entries, Error>>,
     /// The places of relocated addresses of code, sorted, with those addresses.
     pointers: OnceLock<Vec<(u64, u64)>>,
+    restartable: OnceLock<Vec<Range<u64>>>,
     flows: Memo<Result<Arc<Flow>, Undecodable>, 32>,
     /// Whether the function at an address never returns.
     pub(crate) dead_ends: Memo<bool, 16_384>,
@@ -38,6 +40,7 @@ impl Program {
             routines: OnceLock::new(),
             entries: OnceLock::new(),
             pointers: OnceLock::new(),
+            restartable: OnceLock::new(),
             flows: Memo::default(),
             dead_ends: Memo::default(),
             callees: Memo::default(),
@@ -60,6 +63,12 @@ impl Program {
 
     pub fn is_go(&self) -> bool {
         GO_SECTIONS.iter().any(|name| self.module.has_section(name))
+    }
+
+    /// Whether any of these bytes is in a restartable sequence, arms one, or signs its abort handler.
+    pub fn is_restartable(&self, bytes: Range<u64>) -> bool {
+        let pinned = self.restartable.get_or_init(|| restartable::pinned_code(self));
+        pinned.iter().any(|pinned| pinned.start < bytes.end && bytes.start < pinned.end)
     }
 
     /// In order of address, without cold parts and linkage stubs.

@@ -47,6 +47,11 @@ impl Module {
         self.elf.kind == ET_EXEC
     }
 
+    /// The addresses of the section with this name.
+    pub fn section_range(&self, name: &str) -> Option<Range<u64>> {
+        self.elf.section(name).map(|section| section.sh_addr..section.sh_addr.saturating_add(section.sh_size))
+    }
+
     pub fn has_section(&self, name: &str) -> bool {
         self.elf.section(name).is_some()
     }

@@ -2,19 +2,17 @@
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-static volatile unsigned long total = 1, windows;
+static volatile unsigned long total = 1;
 static unsigned long original;
 
 __attribute__((noipa)) void work(long rounds) {
@@ -26,7 +24,6 @@ __attribute__((noipa)) void work(long rounds) {
 static unsigned long code(void) { return *(volatile unsigned long *)work; }
 static int is_patched(void) { return code() != original; }
 static int exists(const char *name) { return !access(name, F_OK); }
-static void create(const char *name) { fclose(fopen(name, "w")); }
 
 static double now(void) {
   struct timespec time;
@@ -45,19 +42,11 @@ static void turn_hot(void) {
   }
 }
 
-static void count_windows(void) {
-  for (;; windows++) {
-    while (!is_patched()) work(200000);
-    while (is_patched()) work(200000);
-  }
-}
-
-/* Ends the job with the number of windows that one wait lasted through. */
-static void *time_out(void *unused) {
-  struct epoll_event event;
-  while (!windows) epoll_wait(epoll_create1(0), &event, 1, 250);
-  printf("%lu\n", windows);
-  exit(0);
+/* Ends when the patch that a fork inherited has changed, and changed again. */
+static void watch_in_fork(void) {
+  if (fork()) return (void)wait(0);
+  for (int changes = 0; changes < 2; changes++)
+    for (original = code(); !is_patched();) work(200000);
 }
 
 /* A fork, once whyslow has had time to see it, runs this program again by a raw system call. */
@@ -81,12 +70,11 @@ static void forbid_and_run(int call, char **command) {
 
 int main(int argc, char **argv) {
   const char *mode = argv[1];
-  pthread_t thread;
   original = code();
   if (!strcmp(mode, "turn-hot")) turn_hot();
-  if (!strcmp(mode, "time-out")) pthread_create(&thread, 0, time_out, 0), count_windows();
+  if (!strcmp(mode, "fork")) watch_in_fork();
   if (!strcmp(mode, "raw-exec")) exec_unannounced(argv[0]);
-  if (!strcmp(mode, "await")) for (create("ready"); !exists("stop"); usleep(1000)) work(1);
+  if (!strcmp(mode, "await")) for (; !exists("stop"); usleep(1000)) work(1);
   if (!strcmp(mode, "no-memfd")) forbid_and_run(SYS_memfd_create, argv + 2);
   if (!strcmp(mode, "no-acct")) forbid_and_run(SYS_acct, argv + 2);
   if (!strcmp(mode, "whoami")) work(1), printf("%d\n", geteuid());

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
@@ -153,4 +154,53 @@ fn the_search_counts_a_hot_function_and_takes_its_counter_out() {
     assert!(finding["evidence"]["calls_per_s"].as_f64().unwrap() > 1e7, "{finding}");
     sandbox.touch("stop");
     assert!(job.finish().status.success());
+}
+
+#[test]
+fn a_counter_soon_leaves_a_function_that_turns_hot() {
+    let sandbox = Sandbox::alone(&["patched"]);
+    sandbox.check("whyslow run --patch --budget 20 -- ./patched turn-hot");
+}
+
+#[test]
+fn a_counter_comes_and_goes_in_a_fork_that_inherited_a_probe_of_the_same_function() {
+    let sandbox = Sandbox::alone(&["patched"]);
+    sandbox.check("whyslow run --patch --probe work@entry --json report.json -- ./patched fork");
+    assert_eq!(problems(&sandbox.json("report.json")), "");
+}
+
+#[test]
+fn a_fork_that_execs_by_a_raw_call_is_probed_late_and_the_report_says_so() {
+    let sandbox = Sandbox::new(&["patched"]);
+    let mut whyslow = sandbox.start("whyslow run --probe work --json report.json -- ./patched raw-exec");
+    wait_until("the late start is told", || whyslow.stderr().contains("before it could be probed"));
+    sandbox.touch("stop");
+    assert!(whyslow.finish().status.success());
+    assert!(sandbox.json("report.json")["limits"].to_string().contains("before it could be probed"));
+}
+
+#[test]
+fn a_set_uid_program_keeps_its_privileges() {
+    let sandbox = Sandbox::new(&["patched"]);
+    let path = sandbox.path("other");
+    let install =
+        Command::new("install").args(["-o", "65533", "-m", "4755"]).arg(sandbox.path("patched")).arg(path).output();
+    if !install.unwrap().status.success() || sandbox.check("./other whoami").stdout != "65533\n" {
+        return eprintln!("skipped: no set-uid program can be made here");
+    }
+    for job in ["./other whoami", "env ./other whoami", "sh -c './other whoami; :'"] {
+        assert_eq!(sandbox.check(&format!("whyslow run --probe work -- {job}")).stdout, "65533\n", "{job}");
+    }
+}
+
+#[test]
+fn a_seccomp_filter_is_never_tripped() {
+    let sandbox = Sandbox::new(&["patched"]);
+    let report = |ours: &str, jobs: &str| {
+        sandbox.check(&format!("{ours} whyslow run --probe work --json report.json -- {jobs} ./patched whoami"));
+        sandbox.json("report.json")
+    };
+    assert_eq!(calls(&report("./patched no-acct", "")), [("work", 1)]);
+    assert!(problems(&report("./patched no-memfd", "")).contains("forbids the calls"));
+    assert!(problems(&report("", "./patched no-memfd")).contains("filter of its own"));
 }

@@ -10,6 +10,7 @@ use super::News;
 use super::family::Family;
 use super::patches::{Patches, SiteId};
 use super::tally::COUNT_COST_S;
+use super::timeouts::Timeouts;
 use crate::agent::clock;
 
 /// What may be spent ahead of the allowance at the start, and saved up afterwards.
@@ -49,14 +50,26 @@ pub(super) struct Counting {
     /// A hot function would cut a cold one's window short, so each has windows of its own once it is known.
     hot: Vec<Arc<Function>>,
     is_hot_turn: bool,
+    timeouts: Timeouts,
 }
 
 impl Counting {
     pub(super) fn new() -> Self {
-        let (wanted, refused, hot) = Default::default();
+        let (wanted, refused, hot, timeouts) = Default::default();
         let (credited_at, next_window) = (clock::now(), Duration::ZERO);
         let (allowance, balance_s) = (0.0, LOAN_S);
-        Self { wanted, refused, allowance, balance_s, credited_at, next_window, window: None, hot, is_hot_turn: false }
+        Self {
+            wanted,
+            refused,
+            allowance,
+            balance_s,
+            credited_at,
+            next_window,
+            window: None,
+            hot,
+            is_hot_turn: false,
+            timeouts,
+        }
     }
 
     /// `rate` is in milliseconds a second.
@@ -108,6 +121,7 @@ impl Counting {
                 Err(reason) => self.refuse(function, reason, news),
             }
         }
+        self.timeouts.before_pauses(clock::now(), family.timeouts_at_stake());
         patches.reconcile(family);
         let opened = clock::now();
         let first_counts = counters.iter().map(|counter| counter.hits(patches)).collect();
@@ -141,11 +155,12 @@ impl Counting {
         }
         let sites: Vec<_> = window.counters.iter().flat_map(|counter| counter.sites.iter().copied()).collect();
         sites.iter().for_each(|&site| patches.retire(site));
-        patches.take_out_unwanted();
+        patches.reconcile(family);
         let hits: u64 = window.counters.iter().map(|counter| counter.hits(patches)).sum();
         news.cost += clock::seconds(hits as f64 * COUNT_COST_S);
         sites.into_iter().for_each(|site| patches.forget(site));
-        self.next_window = clock::now() + Duration::from_millis(fastrand::u64(..LONGEST_GAP_MS));
+        let (now, gap) = (clock::now(), Duration::from_millis(fastrand::u64(..LONGEST_GAP_MS)));
+        self.next_window = now + self.timeouts.after_pauses(now) + gap;
     }
 
     fn refuse(&mut self, function: Arc<Function>, reason: String, news: &mut News) {

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use whyslow_structure::Program;
 
+use super::timeouts;
 use crate::agent::job::Tracer;
 use crate::agent::proc::{self, Mapping};
 
 const MOST_PROCESSES: usize = 4096;
 const MOST_THREADS_READ: usize = 64;
+const MOST_WAITS_READ: usize = 1024;
 /// Each keeps its file open.
 const MOST_PROGRAMS: usize = 512;
 
@@ -111,9 +114,16 @@ impl Family {
         self.programs.len() == MOST_PROGRAMS || self.members.len() >= MOST_PROCESSES
     }
 
+    fn threads(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.members.keys().flat_map(|&pid| threads(pid).map(move |tid| (pid, tid)))
+    }
+
+    pub(super) fn timeouts_at_stake(&self) -> BTreeSet<Duration> {
+        self.threads().take(MOST_WAITS_READ).filter_map(|(pid, tid)| timeouts::at_stake(pid, tid)).collect()
+    }
+
     pub(super) fn busy_threads(&self) -> usize {
-        let threads =
-            self.members.keys().flat_map(|&pid| threads(pid).map(move |tid| (pid, tid))).take(MOST_THREADS_READ);
+        let threads = self.threads().take(MOST_THREADS_READ);
         let running = threads.filter(|&(pid, tid)| proc::stat(pid, tid).is_some_and(|stat| stat.state == b'R'));
         running.take(std::thread::available_parallelism().map_or(1, usize::from)).count()
     }

@@ -10,6 +10,7 @@ mod family;
 mod patches;
 mod problems;
 mod tally;
+mod timeouts;
 mod trampolines;
 mod users;
 mod values;

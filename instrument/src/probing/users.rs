@@ -71,7 +71,7 @@ impl Users {
         let sites: Vec<_> = tallies.map(|tally| tally.id).collect();
         if !sites.is_empty() {
             sites.iter().for_each(|&site| patches.retire(site));
-            patches.take_out_unwanted();
+            patches.reconcile(family);
         }
         for id in unwanted {
             self.explain(id, family);

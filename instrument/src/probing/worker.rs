@@ -81,6 +81,7 @@ impl Worker {
         self.for_search(|worker| worker.counting.close(&worker.family, &mut worker.patches, &mut worker.news));
         self.for_user(|worker| {
             worker.news.limits.extend(worker.patches.end());
+            worker.pass_on_shortfall();
             worker.users.want(&BTreeMap::new(), &worker.family, &mut worker.patches);
         });
         self.report(outbox);
@@ -152,9 +153,13 @@ impl Worker {
         }
     }
 
+    fn pass_on_shortfall(&mut self) {
+        self.patches.take_shortfall().into_iter().for_each(|sentence| self.users.note_shortfall(&sentence));
+    }
+
     fn report(&mut self, outbox: &Sender<News>) {
         self.for_user(|worker| {
-            worker.patches.take_shortfall().into_iter().for_each(|sentence| worker.users.note_shortfall(&sentence));
+            worker.pass_on_shortfall();
             worker.users.report(&worker.family, &mut worker.patches, &mut worker.news);
         });
         let _ = outbox.send(std::mem::take(&mut self.news));

@@ -9,6 +9,9 @@ use std::{env, fs, thread};
 use nix::unistd::{Gid, Uid, setgid, setuid};
 use whyslow_probe::{Action, Error, Event, Helper, Process};
 
+#[path = "../../examples/count.rs"]
+mod example;
+
 const PATIENCE: Duration = Duration::from_secs(10);
 
 type Test = fn(&Helper, &Path);
@@ -31,6 +34,10 @@ impl Job {
         let mut bytes = [0; N];
         self.0.stdout.as_mut().unwrap().read_exact(&mut bytes).unwrap();
         bytes
+    }
+
+    fn child(&self) -> u32 {
+        fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.0.id())).unwrap().trim().parse().unwrap()
     }
 
     fn finish(mut self) {
@@ -82,11 +89,39 @@ fn forks_add_up_and_are_restored(helper: &Helper, program: &Path) {
     let probe = process.insert(&process.find("step").unwrap(), Action::default()).unwrap();
     job.tell(b"ssf");
     job.hear::<7>();
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.0.id())).unwrap();
-    let child = children.trim().parse().unwrap();
+    let child = job.child();
     assert_eq!((process.read(probe).hits, process.is_in(probe, child)), (3, true));
     drop(process);
     assert_eq!([code(helper, job.0.id()), code(helper, child)], [original; 2]);
+    job.finish();
+}
+
+fn a_fork_replaces_what_it_inherited(helper: &Helper, program: &Path) {
+    let mut job = Job::start(program, "idle");
+    let original = code(helper, job.0.id());
+    let mut parent = Process::attach_with(helper, job.0.id()).unwrap();
+    let inherited = parent.insert(&parent.find("step").unwrap(), Action::default()).unwrap();
+    job.tell(b"f");
+    job.hear::<5>();
+    let mut child = Process::attach_with(helper, job.child()).unwrap();
+    let own = child.insert(&child.find("step").unwrap(), Action { times: true, ..Action::default() }).unwrap();
+    assert!(child.is_in(own, child.pid()) && !parent.is_in(inherited, child.pid()));
+    child.remove(own).unwrap();
+    assert!(code(helper, child.pid()) == original && parent.is_in(inherited, parent.pid()));
+    job.finish();
+}
+
+fn the_example_counts_calls(helper: &Helper, program: &Path) {
+    let job = Job::start(program, "busy");
+    let original = code(helper, job.0.id());
+    eventually(|| {
+        let mut example = Command::new("/proc/self/exe");
+        let output = example.env("EXAMPLE", "").args([&job.0.id().to_string(), "step", "0.05"]).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let calls = text.strip_suffix(" calls to step in 0.05 s\n").unwrap_or_else(|| panic!("{output:?}"));
+        (calls.parse::<u64>().unwrap() > 0).then_some(())
+    });
+    assert_eq!(code(helper, job.0.id()), original);
     job.finish();
 }
 
@@ -137,6 +172,9 @@ fn strict_seccomp_is_refused(helper: &Helper, program: &Path) {
 }
 
 fn main() {
+    if env::var_os("EXAMPLE").is_some() {
+        return example::main().unwrap();
+    }
     if let Ok(pid) = env::var("PROBED") {
         return cycle(&mut Process::attach(pid.parse().unwrap()).unwrap());
     }
@@ -150,7 +188,9 @@ fn main() {
     assert!(
         compiler.args(["-O2", "-w", "-pthread", "job.c", "-o", "job"]).current_dir(&folder).status().unwrap().success()
     );
-    let tests: [(&str, Test); 6] = [
+    let tests: [(&str, Test); 8] = [
+        ("example", the_example_counts_calls),
+        ("inheritance", a_fork_replaces_what_it_inherited),
         ("forks", forks_add_up_and_are_restored),
         ("strict", strict_seccomp_is_refused),
         ("gates", gates_catch_a_library_and_an_exec),

@@ -2,6 +2,7 @@
 #![cfg(target_arch = "x86_64")]
 
 mod escapes;
+mod interruptions;
 mod job;
 mod libraries;
 mod probes;

@@ -10,9 +10,9 @@ use nix::unistd::Pid;
 
 use super::{Fault, Marker, Region, Usage, safety};
 use crate::arch::{CALL_STUB, Call, Context};
-use crate::maps;
-use crate::step::{Held, Stop};
+use crate::step::{Held, Stop, read_memory};
 use crate::sys::{process, tracing};
+use crate::{maps, wire};
 
 const NO_FILE: u64 = u64::MAX;
 
@@ -33,6 +33,7 @@ pub(super) fn map(held: &mut Held, regions: &[Region]) -> Result<(Vec<u64>, File
     let Some(stub) = stub.filter(|&stub| memory.read_exact_at(&mut spare, stub).is_ok() && spare == zeros) else {
         return safety::refuse("it has no spare code from which to set up a probe");
     };
+    abort_restartable_sequence(tid)?;
     let context = Context::read(tid)?;
     let (sp, frame) = context.stub_frame();
     memory.write_all_at(&frame, sp)?;
@@ -56,6 +57,18 @@ pub(super) fn map(held: &mut Held, regions: &[Region]) -> Result<(Vec<u64>, File
     mask.into_iter().for_each(|mask| tracing::set_signal_mask(tid, mask));
     memory.write_all_at(&zeros, stub)?;
     mapped
+}
+
+/// The kernel would do this as the thread resumed. Finding it in the stub, it would disarm the sequence instead.
+fn abort_restartable_sequence(tid: Pid) -> Result<(), Fault> {
+    let context = Context::read(tid)?;
+    let abort_handler = || {
+        let ([_cpu, descriptor], _) = wire::split(&read_memory(tid, tracing::rseq_area(tid)?, 16))?;
+        let ([_version, start, length, abort], _) = wire::split(&read_memory(tid, descriptor, 32))?;
+        (context.position().wrapping_sub(start) < length).then_some(abort)
+    };
+    abort_handler().into_iter().for_each(|abort| context.move_to(tid, abort));
+    Ok(())
 }
 
 /// A signal that comes meanwhile is blocked, which puts it back in its queue. `mask` keeps the thread's own.

@@ -17,8 +17,12 @@ impl Marker {
     pub(super) const FILE_NAME: &str = "whyslow";
 
     pub fn is_in(self, pid: u32) -> bool {
-        let is_ours = |it: &Mapping| it.inode == self.0 && it.path.to_string_lossy().ends_with(Self::FILE_NAME);
-        maps::read(pid).is_ok_and(|mappings| mappings.iter().any(is_ours))
+        Self::all_in(pid).contains(&self)
+    }
+
+    pub(super) fn all_in(pid: u32) -> Vec<Self> {
+        let is_ours = |it: &Mapping| it.is_shared && it.path.to_string_lossy().ends_with(Self::FILE_NAME);
+        maps::read(pid).into_iter().flatten().filter(is_ours).map(|it| Self(it.inode)).collect()
     }
 }
 
@@ -51,7 +55,7 @@ impl Edit {
     }
 }
 
-/// All the edits of one function. It replaces any other patch of that function.
+/// All the edits of one function. It replaces any other patch of that function, even one inherited by a fork.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Patch {
     pub function: u64,

@@ -1,30 +1,48 @@
 //! Replacing one function's patch while every thread is held.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+
+use nix::unistd::Pid;
 
 use super::crew::Crew;
 use super::{Edit, Fault, Patch};
 use crate::arch::{self, Context};
+use crate::maps::{self, Mapping};
 use crate::step::read_memory;
 
-const STACK_BYTES: usize = 128 << 10;
+/// Most stacks end sooner.
+const USUAL_STACK_BYTES: usize = 128 << 10;
+/// A coroutine's stack may be a small part of a huge mapping.
+const MOST_STACK_BYTES: u64 = 8 << 20;
 
 /// Somewhere that execution will go on from, and how to change that.
 pub(super) struct Position<'a>(u64, Box<dyn Fn(u64) + 'a>);
 
 /// Those of the threads, and of the signal frames on their stacks.
 pub(super) fn positions<'a>(crew: &Crew, memory: &'a File) -> Result<Vec<Position<'a>>, Fault> {
-    let mut positions = Vec::new();
+    let (mut positions, mappings) = (Vec::new(), OnceCell::new());
     for tid in crew.held.iter().map(|held| held.tid) {
         let context = Context::read(tid)?;
         let sp = context.registers().sp;
-        for (offset, ip) in arch::signal_frames(&read_memory(tid, sp, STACK_BYTES)) {
+        for (offset, ip) in arch::signal_frames(&read_stack(tid, sp, &mappings)) {
             positions.push(Position(ip, Box::new(move |to| _ = memory.write_all_at(&to.to_ne_bytes(), sp + offset))));
         }
         positions.push(Position(context.position(), Box::new(move |to| context.move_to(tid, to))));
     }
     Ok(positions)
+}
+
+fn read_stack(tid: Pid, sp: u64, mappings: &OnceCell<Vec<Mapping>>) -> Vec<u8> {
+    let top = read_memory(tid, sp, USUAL_STACK_BYTES);
+    if top.len() < USUAL_STACK_BYTES {
+        return top;
+    }
+    let mappings = mappings.get_or_init(|| maps::read(tid.as_raw().cast_unsigned()).unwrap_or_default());
+    let depth = mappings.iter().find(|it| it.range.contains(&sp)).map_or(0, |it| it.range.end - sp);
+    let depth = depth.min(MOST_STACK_BYTES) as usize;
+    if depth > top.len() { read_memory(tid, sp, depth) } else { top }
 }
 
 fn holds(memory: &File, address: u64, expected: &[u8]) -> bool {
@@ -33,7 +51,9 @@ fn holds(memory: &File, address: u64, expected: &[u8]) -> bool {
 }
 
 pub(super) fn present<'a>(memory: &File, versions: &'a [Patch]) -> Option<&'a Patch> {
-    versions.iter().find(|patch| patch.edits.iter().all(|edit| holds(memory, edit.address, &edit.replacement)))
+    let is_made = |patch: &&Patch| patch.edits.iter().all(|edit| holds(memory, edit.address, &edit.replacement));
+    // A process and its fork can put trampolines at one address, so one's edits may be among the other's.
+    versions.iter().filter(is_made).max_by_key(|patch| patch.edits.len())
 }
 
 fn destination(moves: &[(u64, u64)], from: u64) -> Option<u64> {

@@ -109,14 +109,15 @@ impl Session {
             }
             Order::Insert { pid, marker, writes, patches } => {
                 let memory = open_memory(pid)?;
-                marker.is_in(pid).then_some(()).ok_or(Fault::Gone)?;
+                let markers = Marker::all_in(pid);
+                markers.contains(&marker).then_some(()).ok_or(Fault::Gone)?;
                 writes.iter().try_for_each(|(address, bytes)| memory.write_all_at(bytes, *address))?;
                 self.origins.extend(task::birth(Pid::from_raw(pid.cast_signed())).map(|birth| (marker, birth)));
-                let versions = self.patches.entry(marker).or_default();
                 let changes = patches.into_iter().map(|patch| {
-                    let versions = versions.entry(patch.function).or_default();
+                    let versions = self.patches.entry(marker).or_default().entry(patch.function).or_default();
                     versions.extend((!versions.contains(&patch)).then(|| patch.clone()));
-                    (versions.clone(), Some(patch))
+                    let possible = markers.iter().filter_map(|marker| self.patches.get(marker)?.get(&patch.function));
+                    (possible.flatten().cloned().collect(), Some(patch))
                 });
                 let changes = changes.collect();
                 return self.rewrite(pid, &memory, changes).map(Answer::Inserted);

@@ -37,6 +37,23 @@ pub(crate) fn has_capabilities(path: &str) -> bool {
     unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
 }
 
+/// The address of a stopped tracee's `struct rseq`. Linux says since 5.13.
+pub(crate) fn rseq_area(tid: Pid) -> Option<u64> {
+    const PTRACE_GET_RSEQ_CONFIGURATION: libc::c_long = 0x420f;
+    let mut address = 0u64;
+    // SAFETY: the kernel writes no more of its answer than the size given, and the address is the first field.
+    unsafe {
+        libc::syscall(
+            libc::SYS_ptrace,
+            PTRACE_GET_RSEQ_CONFIGURATION,
+            libc::c_long::from(tid.as_raw()),
+            size_of::<u64>(),
+            &raw mut address,
+        )
+    };
+    (address != 0).then_some(address)
+}
+
 /// Resumes a tracee, with any signal or 0, until it enters or leaves a system call.
 pub(crate) fn run_to_call(tid: Pid, signal: i32) -> Result<(), Errno> {
     // SAFETY: this request takes a number, and touches none of our memory.

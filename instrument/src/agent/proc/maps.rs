@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::{hex, lines, number};
+use whyslow_tracer::maps;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
@@ -24,14 +24,8 @@ impl Mapping {
 }
 
 pub(crate) fn code_mappings(text: &[u8]) -> impl Iterator<Item = Mapping> {
-    lines(text).filter_map(|line| {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut ends = fields.next()?.split(|&byte| byte == b'-');
-        fields.next().filter(|permissions| permissions.contains(&b'x'))?;
-        let range = hex(ends.next()?)?..hex(ends.next()?)?;
-        let (offset, inode) = (hex(fields.next()?)?, number(fields.nth(1)?)?);
-        Some(Mapping::new(range, offset, inode, fields.next().unwrap_or_default().trim_ascii_start()))
-    })
+    let code = maps::parse(text).filter(|mapping| mapping.is_executable);
+    code.map(|maps::Mapping { range, offset, inode, path, .. }| Mapping { range, offset, inode, path })
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use std::str::FromStr;
 pub(crate) use file::read;
 pub(super) use file::{Allowance, KeptFile, Permit};
 pub(crate) use maps::{Mapping, code_mappings};
-pub(crate) use task::Stat;
-pub(super) use task::{Blockage, Io, SchedStat, SystemCall};
+pub(crate) use task::{Blockage, Stat};
+pub(super) use task::{Io, SchedStat, SystemCall};
 
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())

@@ -1,5 +1,6 @@
 //! The sites that are wanted, and what their patches in all processes add up to.
 
+mod coverage;
 mod following;
 mod placing;
 
@@ -13,6 +14,7 @@ use nix::unistd::Pid;
 use whyslow_probe::{Action, Helper, Log, Place, ProbeId, Process, Totals};
 use whyslow_structure::{Program, Routine};
 
+use self::coverage::Coverage;
 pub(super) use self::following::Halt;
 use super::Trampolines;
 use crate::agent::clock;
@@ -52,16 +54,6 @@ struct Lineage {
     gates: Vec<whyslow_probe::Event>,
     /// No process was found to belong to it at the last look.
     seems_extinct: bool,
-}
-
-/// What is known to hold in one process.
-#[derive(Default)]
-struct Coverage {
-    /// The lineage that it heads, and those that it was forked from.
-    own: Option<u64>,
-    inherited: Vec<u64>,
-    /// With their modules' biases. Each is in place, or has failed for good.
-    sites: BTreeSet<(SiteId, u64)>,
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use whyslow_metrics::Limit;
 use whyslow_probe::{Error, Process};
 use whyslow_structure::Program;
 
-use super::{Coverage, Lineage, Patches, Placed, Site, SiteId};
+use super::{Lineage, Patches, Placed, Site, SiteId};
 use crate::agent::clock;
 use crate::probing::family::{Family, Member};
 
@@ -17,7 +17,7 @@ impl Patches {
     /// Brings every process in line. Gives the files that got new patches in a process which was not being followed.
     pub(crate) fn reconcile(&mut self, family: &Family) -> Vec<Arc<Program>> {
         self.take_out_unwanted();
-        self.coverage.retain(|pid, _| family.members.contains_key(pid));
+        self.forget_stale_coverage(family);
         let mut late = Vec::new();
         for (&pid, member) in &family.members {
             let was_followed = self.is_followed(pid);
@@ -27,7 +27,7 @@ impl Patches {
         late
     }
 
-    pub(crate) fn take_out_unwanted(&mut self) {
+    fn take_out_unwanted(&mut self) {
         for id in self.lineages.keys().copied().collect::<Vec<_>>() {
             let _ = self.take_out(id, |_, site, _| !site.is_wanted);
         }
@@ -54,19 +54,7 @@ impl Patches {
 
     /// Gives the process every site that it lacks, and returns the files of those that went in.
     pub(super) fn cover(&mut self, pid: u32, member: &Member) -> Vec<Arc<Program>> {
-        let wanted = self.sites.iter().filter(|(_, site)| site.is_wanted).flat_map(|(&id, site)| {
-            let loaded = member.loaded.iter().filter(|loaded| Arc::ptr_eq(&loaded.program, &site.program));
-            loaded.map(move |loaded| (id, loaded.bias))
-        });
-        let wanted = wanted.collect();
-        let Coverage { sites, inherited, .. } = self.coverage_of(pid);
-        let (known, inherited) = (std::mem::replace(sites, wanted), inherited.clone());
-        let is_inherited = |site: &Site, bias| {
-            let mut copies = site.copies.iter().filter(|copy| copy.bias == bias && inherited.contains(&copy.lineage));
-            copies.any(|copy| self.lineages.get(&copy.lineage).is_some_and(|it| it.process.is_in(copy.probe, pid)))
-        };
-        let lacking = self.coverage[&pid].sites.difference(&known).copied();
-        let lacking: Vec<_> = lacking.filter(|(id, bias)| !is_inherited(&self.sites[id], *bias)).collect();
+        let lacking = self.update_coverage(pid, member);
         if !lacking.is_empty() {
             match self.insert(pid, &lacking) {
                 Ok(()) | Err(Error::Gone) => {}
@@ -137,17 +125,6 @@ impl Patches {
         let why =
             if matches!(error, Error::Refused(_)) { error.to_string() } else { format!("in process {pid}, {error}") };
         self.sites.entry(id).and_modify(|site| _ = site.failure.get_or_insert(why));
-    }
-
-    pub(super) fn coverage_of(&mut self, pid: u32) -> &mut Coverage {
-        let own = self.coverage.get(&pid).and_then(|coverage| self.lineages.get(&coverage.own?));
-        if own.is_some_and(|own| !own.process.is_running()) {
-            self.coverage.remove(&pid);
-        }
-        self.coverage.entry(pid).or_insert_with(|| {
-            let shared = self.lineages.iter().filter(|(_, lineage)| lineage.process.is_shared_with(pid));
-            Coverage { inherited: shared.map(|(&id, _)| id).collect(), ..Coverage::default() }
-        })
     }
 
     pub(super) fn own_lineage(&mut self, pid: u32) -> Result<u64, Error> {
