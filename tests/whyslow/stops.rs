@@ -11,7 +11,7 @@ fn check_unharmed(kind: &str) {
     let sandbox = Sandbox::alone(&["fragile", "refuse"]);
     let verdict = Trial::new(&sandbox, &format!("./fragile {kind}")).on(BackEnd::Stops).budget(50).until_run(|run| {
         let stops = run.view.profile.iter().filter(|row| row.state == State::User && row.stack.is_some());
-        stops.map(|row| row.samples).sum::<u64>() >= 10
+        stops.map(|row| row.samples).sum::<u64>() >= 10 && run.view.summary.elapsed_s >= 2.0
     });
     assert_eq!(verdict.stdout, "unharmed\n");
 }
