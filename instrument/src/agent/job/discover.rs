@@ -17,8 +17,9 @@ pub(super) struct Discovery {
     ours: Vec<u32>,
     loadavg: KeptFile,
     last_pid: Option<u32>,
-    /// A pid is handed out before its task shows in `/proc`, so each change earns two scans.
-    scans_due: u8,
+    /// A pid is handed out before its task shows in `/proc`, so each change earns two scans: two between batches, which
+    /// skip idle threads, and two at their ends.
+    scans_due: [u8; 2],
     /// Even tasks whose forks are recorded need looking at.
     is_thorough: bool,
     scanned_at: Duration,
@@ -41,7 +42,7 @@ impl Discovery {
             ours,
             loadavg,
             last_pid: None,
-            scans_due: 0,
+            scans_due: [0; 2],
             is_thorough: false,
             scanned_at: Duration::ZERO,
             ration: Ration::new(0.003),
@@ -52,7 +53,7 @@ impl Discovery {
 impl Job {
     pub(crate) fn expect_unrecorded_tasks(&mut self) {
         self.discovery.is_thorough = true;
-        self.discovery.scans_due = 2;
+        self.discovery.scans_due = [2; 2];
     }
 
     /// As `discover`, but as often as is cheap, and with a look for execs in processes young enough to expect one.
@@ -73,10 +74,11 @@ impl Job {
 
     /// Finds the threads and children that no record has announced.
     pub(crate) fn discover(&mut self) {
-        self.scan(self.tasks.len() <= LARGE_JOB / 8);
+        self.scan(true);
     }
 
-    fn scan(&mut self, even_idle: bool) {
+    fn scan(&mut self, ends_batch: bool) {
+        let even_idle = ends_batch && self.tasks.len() <= LARGE_JOB / 8;
         let discovery = &mut self.discovery;
         // Only a thread that has run can have created another.
         let since = discovery.scanned_at.saturating_sub(Duration::from_millis(100));
@@ -92,13 +94,14 @@ impl Job {
         let loadavg = discovery.loadavg.read(|| "/proc/loadavg".into(), &self.descriptors, buffer).unwrap_or_default();
         let last_pid = proc::words(loadavg).last().and_then(proc::number);
         if last_pid.is_none() || last_pid != discovery.last_pid {
-            (discovery.last_pid, discovery.scans_due) = (last_pid, 2);
+            (discovery.last_pid, discovery.scans_due) = (last_pid, [2; 2]);
         }
-        if discovery.scans_due == 0 && !self.tasks.is_empty() {
+        let due = &mut discovery.scans_due[usize::from(ends_batch)];
+        if *due == 0 && !self.tasks.is_empty() {
             return;
         }
-        discovery.scans_due = discovery.scans_due.saturating_sub(1);
-        discovery.is_thorough = false;
+        *due = due.saturating_sub(1);
+        discovery.is_thorough &= !ends_batch;
         discovery.scanned_at = clock::now();
 
         let reapers = discovery.reapers.clone();
