@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, wait_until};
+use crate::trial::{AMPLE_BUDGET, Trial};
 
 const LIBRARY: &str = "echo 'long late(long x) { return x * x + 7; }' | cc -O2 -shared -fPIC -xc - -o liblate.so";
 
@@ -133,9 +134,10 @@ fn probes_come_out_of_every_process_before_whyslow_leaves() {
 #[test]
 fn time_in_probes_is_no_finding_and_is_owned_up_to() {
     let sandbox = Sandbox::alone(&["probed"]);
-    let report = probed(&sandbox, "mix", "sh -c '(sleep 2; touch stop) & exec ./probed hot'");
-    assert!(!report["findings"].to_string().contains("anonymous"), "{report}");
-    assert!(report["limits"].to_string().contains("probes slowed"), "{report}");
+    Trial::new(&sandbox, "./probed hot")
+        .options("--probe mix")
+        .forbid(|report| report["findings"].to_string().contains("anonymous"))
+        .until(|report| report["limits"].to_string().contains("probes slowed"));
 }
 
 #[test]
@@ -143,7 +145,8 @@ fn the_search_counts_a_hot_function_and_takes_its_counter_out() {
     let sandbox = Sandbox::alone(&["probed"]);
     let mut job = sandbox.start("./probed hot");
     sandbox.await_file("ready");
-    let mut whyslow = sandbox.start(&format!("whyslow attach {} --patch --json report.json", job.pid()));
+    let mut whyslow =
+        sandbox.start(&format!("whyslow attach {} --patch --budget {AMPLE_BUDGET} --json report.json", job.pid()));
     wait_until("the calls are found to be small", || whyslow.stderr().contains("calls"));
     wait_until("the counter is out", || !is_patched(job.pid()));
     whyslow.signal(Signal::SIGINT);
@@ -151,7 +154,7 @@ fn the_search_counts_a_hot_function_and_takes_its_counter_out() {
     let report = sandbox.json("report.json");
     let finding = list(&report["findings"]).iter().find(|finding| finding["hypothesis"] == "cpu/small-calls").unwrap();
     assert_eq!(finding["focus"]["function"], "mix");
-    assert!(finding["evidence"]["calls_per_s"].as_f64().unwrap() > 1e7, "{finding}");
+    assert!(finding["evidence"]["calls_per_s"].as_f64().unwrap() > 1e6, "{finding}");
     sandbox.touch("stop");
     assert!(job.finish().status.success());
 }

@@ -42,8 +42,9 @@ impl Search {
 
     pub(crate) fn add_probe_demands(&self, calls: &Calls, demands: &mut BTreeMap<Measurement, Demand>) {
         if !self.suspects(calls).is_empty() {
-            demands
-                .insert(Measurement::CallCounts, Demand { expected_gain: self.threshold, urgent: true, eager: true });
+            // A count soon comes to an end, and precision can wait for that.
+            demands.values_mut().for_each(|demand| demand.eager = false);
+            demands.insert(Measurement::CallCounts, Demand { expected_gain: 1.0, urgent: true, eager: true });
         }
         let lacks_sizes = |experiment: &Experiment| {
             experiment.confirmed_at_s.is_some_and(|at_s| self.now_s < at_s + LONGEST_SIZING_S)

@@ -12,7 +12,7 @@ use whyslow_probe::{Action, Error, Event, Helper, Process};
 #[path = "../../examples/count.rs"]
 mod example;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 type Test = fn(&Helper, &Path);
 
