@@ -70,7 +70,7 @@ mod tests {
     fn batches_follow_each_other_with_no_gap_after_a_pause() {
         let (mut splicer, seconds) = (Splicer::new(Instant::now()..Instant::now()), Duration::from_secs);
         let inputs = (0..5).flat_map(|second| {
-            let moments = vec![Moment { at: seconds(second), sightings: Vec::new() }];
+            let moments = vec![Moment { at: seconds(second), sightings: Vec::new(), ..Moment::default() }];
             let batch = Batch { start: seconds(second), end: seconds(second + 1), moments, ..Batch::default() };
             splicer.pass(batch, |_| (1..=2).contains(&second))
         });

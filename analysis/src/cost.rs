@@ -81,12 +81,12 @@ pub fn sound_rows(view: &View) -> impl Iterator<Item = &ProfileRow> {
 
 pub(crate) fn time_at_work_s(row: &ProfileRow) -> f64 {
     match row.state.wait() {
-        None | Some(Wait::Disk | Wait::Lock | Wait::Barrier | Wait::Serial) => row.time_s,
+        wait if wait.is_none_or(Wait::is_hindrance) => row.time_s,
         // These only hand the delay on to whoever is waited for.
         Some(Wait::Join | Wait::Child | Wait::Condition) => 0.0,
         Some(Wait::Network | Wait::Pipe | Wait::Sleep | Wait::Unknown) if row.critical_s > 0.0 => {
             row.critical_s.min(row.time_s)
         }
-        Some(_) => 0.0,
+        _ => 0.0,
     }
 }

@@ -104,7 +104,8 @@ mod tests {
     /// One lane computes for 4 s and ends. The other waits that long, and then is in the kernel until 20 s.
     fn two_lanes() -> View {
         let (host, process) = (HostId(0), "job".to_owned());
-        let lane = Lane { host, process, pid: None, thread: None, tid: None, latest: None, ended: false };
+        let lane =
+            Lane { host, process, pid: None, thread: None, tid: None, latest: None, ended: false, ..Lane::default() };
         let mut view = View { lanes: vec![lane; 2], ..View::default() };
         for (lane, span, doing) in
             [(0, 0.0..4.0, Activity::Computing), (1, 0.0..4.0, Activity::Waiting), (1, 4.0..20.0, Activity::Kernel)]

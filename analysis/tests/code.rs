@@ -13,8 +13,16 @@ const POOL: u16 = 3;
 
 /// Three threads and a pool. A path is of lines, and line 23 is in the function `f2`.
 fn view(rows: impl IntoIterator<Item = (u16, State, Vec<u32>, f64)>) -> View {
-    let lane =
-        |tid| Lane { host: HostId(0), process: "job".into(), pid: tid, thread: None, tid, latest: None, ended: false };
+    let lane = |tid| Lane {
+        host: HostId(0),
+        process: "job".into(),
+        pid: tid,
+        thread: None,
+        tid,
+        latest: None,
+        ended: false,
+        ..Lane::default()
+    };
     let frame = |line: u32| {
         let function = Arc::new(Function { name: format!("f{}", line / 10), module: "job".into(), runtime: line < 10 });
         Arc::new(Frame { function, file: Some("job.c".into()), line: Some(line) })

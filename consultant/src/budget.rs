@@ -50,6 +50,8 @@ fn useful_rates(measurement: Measurement) -> (f64, f64, f64) {
         Measurement::SystemCalls => (20.0, 100.0, 500.0),
         Measurement::AllocationSizes => (10.0, 20.0, 100.0),
         Measurement::CallCounts => (1.0, 3.0, 10.0),
+        Measurement::MpiCalls => (10.0, 30.0, 200.0),
+        Measurement::Messages => (10.0, 200.0, 1000.0),
     }
 }
 

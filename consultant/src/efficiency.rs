@@ -1,9 +1,13 @@
-//! How well the job uses its threads, in the terms of the POP centre of excellence.
+//! How well the job uses its threads or ranks, in the terms of the POP centre of excellence.
+
+use std::collections::BTreeMap;
+
+use whyslow_metrics::{LaneId, Ranks, Wait};
 
 use crate::ledger::Ledger;
 use crate::profile::ratio;
 use crate::sketch::ranked;
-use crate::view::Efficiency;
+use crate::view::{Efficiency, RankEfficiency};
 
 /// A thread with less than this part of the busiest one's useful time is a helper, unless it waits for a team.
 const WORKER_PART: f64 = 0.05;
@@ -19,8 +23,11 @@ pub(crate) fn processors_used(ledger: &Ledger) -> f64 {
 }
 
 /// Only for a job whose work is done by several threads that live through most of it.
-pub(crate) fn efficiency(ledger: &Ledger) -> Option<Efficiency> {
+pub(crate) fn of_threads(ledger: &Ledger) -> Option<Efficiency> {
     let table = &ledger.table;
+    if table.lanes.iter().any(|lane| !lane.ranks.is_empty()) {
+        return None;
+    }
     let lives_s = ranked(table.times().map(|row| (row.site.lane, row.amount.time_s)));
     let useful_s = ranked(
         table
@@ -48,4 +55,38 @@ pub(crate) fn efficiency(ledger: &Ledger) -> Option<Efficiency> {
             parallel: ratio(mean_s, table.duration_s()),
         },
     )
+}
+
+/// A rank's useful time is what its busiest caller of MPI spends outside it. Only for a job of several ranks.
+pub(crate) fn of_ranks(ledger: &Ledger) -> Option<RankEfficiency> {
+    let table = &ledger.table;
+    // For each lane, its life and its time inside MPI.
+    let mut lanes = BTreeMap::<LaneId, (f64, f64)>::new();
+    for row in table.times().filter(|row| !table.lane(row.site.lane).ranks.is_empty()) {
+        let (life_s, inside_s) = lanes.entry(row.site.lane).or_default();
+        *life_s += row.amount.time_s;
+        *inside_s += if row.site.state.wait().is_some_and(Wait::is_mpi) { row.amount.time_s } else { 0.0 };
+    }
+    // Shares and not times, since a rank that stands out has a lane of its own only from when that is noticed.
+    let mut inside = BTreeMap::<&Ranks, f64>::new();
+    let longest_s = |ranks: &Ranks| {
+        lanes
+            .iter()
+            .filter(|(id, _)| table.lane(**id).ranks == *ranks)
+            .map(|(_, (life_s, _))| *life_s)
+            .fold(0.0, f64::max)
+    };
+    for (id, (life_s, inside_s)) in &lanes {
+        let ranks = &table.lane(*id).ranks;
+        if *life_s >= longest_s(ranks) / 2.0 && *life_s / ranks.copies() >= table.duration_s() / 4.0 {
+            let most = inside.entry(ranks).or_default();
+            *most = most.max(ratio(*inside_s, *life_s));
+        }
+    }
+    let count = inside.keys().copied().collect::<Ranks>().count();
+    let copies: f64 = inside.keys().map(|ranks| ranks.copies()).sum();
+    let mean = ratio(inside.iter().map(|(ranks, share)| ranks.copies() * (1.0 - share)).sum(), copies);
+    let most = inside.values().map(|share| 1.0 - share).fold(0.0, f64::max);
+    // With no time seen inside MPI, it was not looked for.
+    (count > 1 && mean < 1.0).then(|| RankEfficiency { count, load_balance: ratio(mean, most), communication: most })
 }

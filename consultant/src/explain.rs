@@ -272,7 +272,7 @@ pub(crate) fn narrow(table: &Table, focus: &Focus, axis: Axis, site: &Site) -> O
 }
 
 fn thread_of(table: &Table, site: &Site) -> Option<Focus> {
-    let distinct = table.lane(site.lane).tid.is_some() && table.working_lanes() > 1;
+    let distinct = table.lane(site.lane).is_distinct() && table.working_lanes() > 1;
     distinct.then(|| Focus { machine: MachineFocus::Thread(site.lane), ..Focus::default() })
 }
 

@@ -14,6 +14,7 @@ mod evidence;
 mod explain;
 mod findings;
 mod hosts;
+mod lateness;
 mod ledger;
 mod log;
 mod observer;

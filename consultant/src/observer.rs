@@ -6,6 +6,7 @@ use whyslow_metrics::{Batch, Doing, LaneId, Measurement, Moment, Sighting, State
 
 use crate::blame::{Causes, Chains, Deadlocks, Holders, Role, Standing, WaitGraph};
 use crate::calls::Calls;
+use crate::lateness::Lateness;
 use crate::profile::{Amount, Profile, Site, ratio};
 use crate::roster::{Member, Roster, time_s};
 
@@ -21,12 +22,15 @@ pub(crate) struct Observer {
     pub(crate) deadlocks: Deadlocks,
     pub(crate) calls: Calls,
     holders: Holders,
+    lateness: Lateness,
     /// Stands in for threads that are too brief to be seen at any moment.
     lane_standings: BTreeMap<LaneId, Standing>,
 }
 
 impl Observer {
-    pub(crate) fn observe(&mut self, batch: &Batch, random: &mut fastrand::Rng) -> Profile {
+    pub(crate) fn observe(&mut self, batch: &mut Batch, random: &mut fastrand::Rng) -> Profile {
+        self.lateness.separate(batch);
+        let batch = &*batch;
         self.roster.admit(batch);
         self.deadlocks.examine(batch, &self.roster);
         if batch.rates.contains_key(&Measurement::WaitStacks) {
@@ -76,11 +80,14 @@ impl Observer {
     fn add_thread(&mut self, profile: &mut Profile, report: &ThreadReport, self_inflicted: f64) {
         let Some(member) = self.roster.members.get(&report.thread.id) else { return };
         let lane = member.lane;
-        let working = member.is_working() || member.standing.was_reached();
+        let working = !member.thread.is_launcher && (member.is_working() || member.standing.was_reached());
+        let copies = member.thread.ranks.copies();
         let (lane_standing, is_root) = (self.lane_standings.get(&lane), self.roster.is_root_thread(&member.thread));
         let mut add = |site: Site, time_s: f64, samples: u32| {
             let role = role(member, lane_standing, is_root, &site);
-            let spread_s = time_s * role.holding;
+            // The role is that of all the ranks that the thread stands for, together.
+            let each_s = time_s / copies;
+            let spread_s = each_s * role.holding;
             let holding_s = match site.function() {
                 Some(function)
                     if spread_s > 0.0
@@ -93,9 +100,9 @@ impl Observer {
             };
             let amount = Amount {
                 time_s,
-                critical_s: time_s * role.critical - spread_s + holding_s,
-                foremost_s: time_s * role.foremost,
-                relayed_s: time_s * role.relayed,
+                critical_s: each_s * role.critical - spread_s + holding_s,
+                foremost_s: each_s * role.foremost,
+                relayed_s: each_s * role.relayed,
                 working_s: if working { time_s } else { 0.0 },
                 internal_s: time_s * if site.state.is_queued() { self_inflicted } else { role.internal },
                 samples: f64::from(samples),
@@ -126,6 +133,7 @@ impl Observer {
 fn role(member: &Member, lane_standing: Option<&Standing>, is_root: bool, site: &Site) -> Role {
     let wait = if site.state == State::Stopped { Some(Wait::Unknown) } else { site.state.wait() };
     let of_root = is_root.then_some(match wait {
+        _ if member.thread.is_launcher => Role { relayed: 1.0, ..Role::default() },
         Some(Wait::Join | Wait::Child) => Role { relayed: 1.0, ..Role::default() },
         _ => Role::SOLE,
     });
@@ -136,12 +144,12 @@ fn role(member: &Member, lane_standing: Option<&Standing>, is_root: bool, site: 
 /// Draws a moment from the counters, for when nobody looks at the waits.
 fn guess_moment(batch: &Batch, random: &mut fastrand::Rng) -> Moment {
     let mut sight = |report: &ThreadReport| {
-        let drawn_s = random.f64() * batch.length().as_secs_f64();
+        let drawn_s = random.f64() * batch.length().as_secs_f64() * report.thread.ranks.copies();
         let running = drawn_s < time_s(report, |state| !matches!(state, State::Blocked(_) | State::Stopped));
         let doing = if running { Doing::Running } else { Doing::Unknown };
         (drawn_s < time_s(report, |_| true)).then_some(Sighting { thread: report.thread.id, doing, stack: None })
     };
-    Moment { at: batch.start, sightings: batch.threads.iter().filter_map(&mut sight).collect() }
+    Moment { at: batch.start, sightings: batch.threads.iter().filter_map(&mut sight).collect(), ..Moment::default() }
 }
 
 /// The part of the time spent waiting for a processor that would remain if the job had its processors to itself.
@@ -164,7 +172,9 @@ fn looks(measurement: Measurement, rate: f64, batch: &Batch, profile: &Profile) 
     match measurement {
         Measurement::WaitStacks => batch.moments.len() as f64,
         Measurement::Contention | Measurement::CallCounts => profile.looks_by(None),
-        Measurement::AllocationSizes => promised,
+        Measurement::AllocationSizes | Measurement::Messages => promised,
+        // It only says what kind of time the stacks have found.
+        Measurement::MpiCalls => batch.moments.len() as f64,
         Measurement::CpuStacks | Measurement::FaultStacks | Measurement::CacheMisses | Measurement::SystemCalls => {
             let time_s: f64 = rows().map(|(_, amount)| amount.time_s).sum();
             let samples: f64 = rows().map(|(_, amount)| amount.samples).sum();

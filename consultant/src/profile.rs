@@ -93,9 +93,9 @@ impl Amount {
     /// The time that is worth a mention even where it delays nothing. Idling is not.
     pub(crate) fn burden_s(&self, state: State) -> f64 {
         match state.wait() {
-            None | Some(Wait::Disk | Wait::Lock | Wait::Barrier | Wait::Serial) => self.working_s,
+            wait if wait.is_none_or(Wait::is_hindrance) => self.working_s,
             Some(Wait::Pipe) => self.working_s * self.internal_part(),
-            Some(_) => 0.0,
+            _ => 0.0,
         }
     }
 }

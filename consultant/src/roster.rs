@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use whyslow_metrics::{Batch, HostId, Lane, LaneId, ProcessId, State, Thread, ThreadId, ThreadReport, Wait};
+use whyslow_metrics::{Batch, HostId, Lane, LaneId, ProcessId, Ranks, State, Thread, ThreadId, ThreadReport, Wait};
 
 use crate::blame::Standing;
 use crate::profile::ratio;
@@ -34,6 +34,8 @@ pub(crate) struct Member {
     pub(crate) stirs: bool,
     has_own_lane: bool,
     is_in_team: bool,
+    /// A rank that only ever waits for others is still short of work.
+    calls_mpi: bool,
     age_s: f64,
     active_s: f64,
     recent_life_s: f64,
@@ -53,20 +55,24 @@ impl Member {
     }
 
     pub(crate) fn is_working(&self) -> bool {
-        self.activity() >= WORKING_ACTIVITY || (self.is_in_team && self.active_s >= TEAM_ACTIVITY * self.age_s)
+        self.activity() >= WORKING_ACTIVITY
+            || self.calls_mpi
+            || (self.is_in_team && self.active_s >= TEAM_ACTIVITY * self.age_s)
     }
 
     fn update(&mut self, report: &ThreadReport, now_s: f64) {
-        let (life_s, active_s) = (time_s(report, |_| true), time_s(report, is_active));
+        let time_s = |wanted: fn(State) -> bool| time_s(report, wanted) / report.thread.ranks.copies();
+        let (life_s, active_s) = (time_s(|_| true), time_s(is_active));
         let kept = (-life_s / MEMORY_S).exp();
         self.thread = Arc::clone(&report.thread);
         self.age_s += life_s;
         self.recent_life_s = self.recent_life_s * kept + life_s;
         self.recent_active_s = self.recent_active_s * kept + active_s;
-        let exertion = ratio(active_s - time_s(report, State::is_queued), life_s);
+        let exertion = ratio(active_s - time_s(State::is_queued), life_s);
         let step = ratio(life_s, self.age_s).max(1.0 - (-life_s / SHORT_MEMORY_S).exp());
         self.exertion += (exertion - self.exertion) * step;
-        self.spins = time_s(report, |state| matches!(state, State::Spinning(_))) > WORKING_ACTIVITY * life_s;
+        self.calls_mpi |= time_s(|state| state.wait().is_some_and(Wait::is_mpi)) > 0.0;
+        self.spins = time_s(|state| matches!(state, State::Spinning(_))) > WORKING_ACTIVITY * life_s;
         self.active_s += active_s;
         self.is_in_team |= report.slices.iter().any(|slice| slice.state.waits_for_team());
         self.last_reported_s = now_s;
@@ -111,7 +117,7 @@ impl Roster {
         for report in &batch.threads {
             let mut member = self.members.remove(&report.thread.id).unwrap_or_else(|| newcomer(&report.thread));
             member.update(report, batch.end.as_secs_f64());
-            self.assign_lane(&mut member, batch.host);
+            self.assign_lane(&mut member);
             self.members.insert(report.thread.id, member);
         }
     }
@@ -120,7 +126,7 @@ impl Roster {
     pub(crate) fn dismiss(&mut self, batch: &Batch) {
         for report in batch.threads.iter().filter(|report| report.ended) {
             let Some(member) = self.members.remove(&report.thread.id) else { continue };
-            let end_s = batch.start.as_secs_f64() + time_s(report, |_| true);
+            let end_s = batch.start.as_secs_f64() + time_s(report, |_| true) / report.thread.ranks.copies();
             if member.has_own_lane {
                 self.ends_s.insert(member.lane, end_s);
                 self.lanes[usize::from(member.lane.0)].ended = true;
@@ -146,35 +152,52 @@ impl Roster {
 
     fn count_newcomers(&mut self, batch: &Batch) {
         let before = self.newest;
-        let mut processes = Vec::new();
+        let mut processes = BTreeMap::new();
         for thread in batch.threads.iter().map(|report| &report.thread) {
             let new_process = before.is_none_or(|(_, newest)| thread.process > newest);
             // An exec starts a new main thread, which the user would not count.
             let new_thread = before.is_none_or(|(newest, _)| thread.id > newest) && !thread.is_main();
-            self.threads_seen += u64::from(new_thread);
-            processes.extend(new_process.then_some(thread.process));
+            if (new_process || new_thread) && !self.was_counted_folded(thread) {
+                let copies = u64::from(thread.ranks.count().max(1));
+                self.threads_seen += if new_thread { copies } else { 0 };
+                processes.extend(new_process.then_some((thread.process, copies)));
+            }
             let (id, process) = self.newest.unwrap_or((thread.id, thread.process));
             self.newest = Some((id.max(thread.id), process.max(thread.process)));
         }
-        processes.sort_unstable();
-        processes.dedup();
-        self.processes_seen += processes.len() as u64;
-        self.threads_seen += processes.len() as u64;
+        self.processes_seen += processes.values().sum::<u64>();
+        self.threads_seen += processes.values().sum::<u64>();
     }
 
-    fn assign_lane(&mut self, member: &mut Member, host: HostId) {
+    /// Whether it is only new in that its ranks are now folded differently.
+    fn was_counted_folded(&self, thread: &Thread) -> bool {
+        let starts_in = |inner: &Ranks, outer: &Ranks| {
+            outer.count() > 1 && inner.runs().first().is_some_and(|(first, _)| outer.contains(*first))
+        };
+        let stood_for_it = |other: &Thread| {
+            other.process != thread.process
+                && (starts_in(&thread.ranks, &other.ranks) || starts_in(&other.ranks, &thread.ranks))
+        };
+        !thread.ranks.is_empty() && self.members.values().any(|member| stood_for_it(&member.thread))
+    }
+
+    fn assign_lane(&mut self, member: &mut Member) {
         let thread = Arc::clone(&member.thread);
         if !member.has_own_lane && self.deserves_lane(member) {
             member.has_own_lane = true;
-            member.lane = self.add_lane(Lane { pid: Some(thread.pid), tid: Some(thread.tid), ..pool(host, "") });
+            member.lane = self.add_lane(Lane::default());
         }
         if member.has_own_lane {
             // Threads often name themselves after they start.
             let lane = &mut self.lanes[usize::from(member.lane.0)];
+            let is_one = thread.ranks.count() <= 1;
+            (lane.pid, lane.tid) = (is_one.then_some(thread.pid), is_one.then_some(thread.tid));
+            (lane.host, lane.is_launcher) = (thread.host, thread.is_launcher);
+            lane.ranks.clone_from(&thread.ranks);
             lane.process.clone_from(&thread.process_name);
             lane.thread.get_or_insert_default().clone_from(&thread.name);
         } else {
-            member.lane = self.pool_lane(host, &thread.process_name);
+            member.lane = self.pool_lane(&thread);
         }
     }
 
@@ -186,13 +209,19 @@ impl Roster {
         deserves && self.lanes.len() < LANES_FOR_THREADS
     }
 
-    fn pool_lane(&mut self, host: HostId, process: &str) -> LaneId {
+    fn pool_lane(&mut self, thread: &Thread) -> LaneId {
+        let process = thread.process_name.as_str();
         let known = self.pools.contains_key(process);
         let name = if known || self.lanes.len() < MOST_LANES - 1 { process } else { "other processes" };
         if let Some(lane) = self.pools.get(name) {
+            let pool = &mut self.lanes[usize::from(lane.0)];
+            pool.host = if pool.host == thread.host { pool.host } else { HostId::SEVERAL };
+            pool.is_launcher &= thread.is_launcher;
             return *lane;
         }
-        let lane = self.add_lane(pool(host, name));
+        let pool =
+            Lane { host: thread.host, process: name.to_owned(), is_launcher: thread.is_launcher, ..Lane::default() };
+        let lane = self.add_lane(pool);
         self.pools.insert(name.to_owned(), lane);
         lane
     }
@@ -203,10 +232,6 @@ impl Roster {
     }
 }
 
-fn pool(host: HostId, process: &str) -> Lane {
-    Lane { host, process: process.to_owned(), pid: None, thread: None, tid: None, latest: None, ended: false }
-}
-
 fn newcomer(thread: &Arc<Thread>) -> Member {
     Member {
         thread: Arc::clone(thread),
@@ -215,6 +240,7 @@ fn newcomer(thread: &Arc<Thread>) -> Member {
         stirs: false,
         has_own_lane: false,
         is_in_team: false,
+        calls_mpi: false,
         age_s: 0.0,
         active_s: 0.0,
         recent_life_s: 0.0,

@@ -28,7 +28,9 @@ pub(crate) fn activity(catalogue: &Catalogue, state: State) -> &str {
 
 pub(crate) fn breakdown(catalogue: &Catalogue, ledger: &Ledger) -> Vec<Part> {
     let states = ranked(ledger.table.times().map(|row| (row.site.state, row.amount.foremost_s)));
-    let parts = ranked(states.into_iter().map(|(state, time_s)| (activity(catalogue, state), time_s)));
+    let parts = states.into_iter().map(|(state, time_s)| (activity(catalogue, state), time_s));
+    let of_launchers = ledger.table.times().filter(|row| ledger.table.lane(row.site.lane).is_launcher);
+    let parts = ranked(parts.chain([("in the launcher", of_launchers.map(|row| row.amount.relayed_s).sum())]));
     let total_s: f64 = parts.iter().map(|(_, time_s)| time_s).sum();
     let parts = parts.into_iter().filter(|(_, time_s)| *time_s > 0.0);
     parts.map(|(activity, time_s)| Part { activity: activity.to_owned(), share: time_s / total_s }).collect()
@@ -72,7 +74,8 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         }
         let needs_threads =
             matches!(hypothesis.metric, Metric::ConditionWait | Metric::BarrierWait | Metric::SerialWait);
-        if needs_threads && ledger.roster.threads_seen == 1 {
+        let has_ranks = ledger.table.lanes.iter().any(|lane| !lane.ranks.is_empty());
+        if (needs_threads && ledger.roster.threads_seen == 1) || (hypothesis.metric.is_mpi() && !has_ranks) {
             continue;
         }
         let status = search.experiment(id, &hypothesis.root()).map(|experiment| experiment.status);
@@ -157,6 +160,7 @@ pub(crate) fn blind_spots(search: &Search, ledger: &Ledger) -> Vec<String> {
 /// A wait that only hands the blame on is no finding, but the user who sees it would not call it ruled out.
 fn relayed_share(ledger: &Ledger, metric: Metric) -> f64 {
     let rows = ledger.table.times().filter(|row| metric.includes(row.site.state));
+    let rows = rows.filter(|row| !ledger.table.lane(row.site.lane).is_launcher);
     ratio(rows.map(|row| row.amount.relayed_s).sum(), ledger.table.duration_s())
 }
 

@@ -9,7 +9,9 @@ use std::sync::Arc;
 pub use events::{EventPlace, EventView};
 pub use probes::{ProbeView, SiteHistory, SiteView};
 use serde::{Deserialize, Serialize};
-use whyslow_metrics::{Focus, Grid, Histogram, HostId, Lane, LaneId, Loop, Measurement, Metric, Object, Stack, State};
+use whyslow_metrics::{
+    Focus, Grid, Histogram, HostId, Lane, LaneId, Loop, Measurement, Metric, Object, Ranks, Stack, State,
+};
 
 use crate::steer::Steer;
 
@@ -55,6 +57,9 @@ pub struct Summary {
     pub processors_used: f64,
     #[serde(default)]
     pub efficiency: Option<Efficiency>,
+    /// In place of `efficiency`, for an MPI job.
+    #[serde(default)]
+    pub ranks: Option<RankEfficiency>,
     /// Where the elapsed time went, largest part first. The shares add up to 1.
     pub breakdown: Vec<Part>,
     /// The job ended before anything could be decided.
@@ -96,6 +101,16 @@ pub struct Efficiency {
     pub load_balance: f64,
     /// Their mean useful time over the elapsed time.
     pub parallel: f64,
+}
+
+/// How well the MPI ranks are used. A rank's useful time is its time outside MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RankEfficiency {
+    pub count: u32,
+    /// Their mean useful time over the greatest.
+    pub load_balance: f64,
+    /// The greatest useful time over the ranks' elapsed time.
+    pub communication: f64,
 }
 
 /// Shares of elapsed time times the processors that the job used.
@@ -156,6 +171,9 @@ pub struct Finding {
     /// For an imbalance, the ids of the threads that the others wait for.
     #[serde(default)]
     pub slow_threads: Vec<u32>,
+    /// For a wait between ranks, the other calls that the same cause shows in. The gain and share include them.
+    #[serde(default)]
+    pub other_calls: Vec<Place>,
     /// The wait is on a peer that is no part of the job.
     pub outside_job: bool,
     /// Figures such as `calls_per_s`. What was not measured is absent.
@@ -183,6 +201,11 @@ pub struct Place {
     pub callers: Vec<String>,
     /// The runtime function that holds most of the cost, such as `strcoll` or `fdatasync`.
     pub call: Option<String>,
+    #[serde(default)]
+    pub host: Option<HostId>,
+    /// Every rank that has much of the cost.
+    #[serde(default, skip_serializing_if = "Ranks::is_empty")]
+    pub ranks: Ranks,
     pub process: Option<String>,
     pub pid: Option<u32>,
     pub thread: Option<String>,

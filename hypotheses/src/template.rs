@@ -27,6 +27,10 @@ pub enum Fact {
     Peer,
     /// The code that made the focus wait.
     Cause,
+    /// The MPI ranks that bear the cost, as in "ranks 1-63".
+    Ranks,
+    /// Those that they wait for.
+    LateRanks,
     Share,
     Gain,
     WaitsPerS,

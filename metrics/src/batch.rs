@@ -5,6 +5,8 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     CallCount, HostId, Measurement, Object, Price, ProbeProblem, ProbeReport, ProcessId, SizedCalls, Stack, State,
     Thread, ThreadId, Wait,
@@ -33,7 +35,7 @@ pub struct Batch {
     pub cost: Duration,
     /// The current price of every measurement that can be had, whether it is on or not.
     pub prices: BTreeMap<Measurement, Price>,
-    /// From [`Measurement::SystemCalls`] and [`Measurement::AllocationSizes`].
+    /// From [`Measurement::SystemCalls`], [`Measurement::AllocationSizes`] and [`Measurement::MpiCalls`].
     pub sized_calls: Vec<SizedCalls>,
     /// The windows of [`Measurement::CallCounts`] that closed in this batch.
     pub call_counts: Vec<CallCount>,
@@ -77,6 +79,21 @@ pub struct Slice {
     pub samples: u32,
 }
 
+impl Slice {
+    /// Moves `part` of a wait to a new slice, which waits in the same manner for something else.
+    pub fn split_off(&mut self, part: f64, wait: Wait) -> Self {
+        let state = match self.state {
+            State::Spinning(_) => State::Spinning(wait),
+            State::Calling(_) => State::Calling(wait),
+            _ => State::Blocked(wait),
+        };
+        let part = part.clamp(0.0, 1.0);
+        let (time, samples) = (self.time.mul_f64(part).min(self.time), (f64::from(self.samples) * part).round() as u32);
+        (self.time, self.samples) = (self.time - time, self.samples - samples);
+        Self { state, time, samples, ..self.clone() }
+    }
+}
+
 /// Last-level cache misses at one place.
 #[derive(Clone, Debug)]
 pub struct Misses {
@@ -86,7 +103,7 @@ pub struct Misses {
 }
 
 /// Events in one thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// How often it was given a processor.
     pub switches: u64,
@@ -109,11 +126,13 @@ impl AddAssign for Counts {
 }
 
 /// What the threads were doing at one random instant. Blame needs these, since totals cannot say who waited for whom.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Moment {
     pub at: Duration,
     /// Only threads that are in [`Batch::threads`].
     pub sightings: Vec<Sighting>,
+    /// Some rank that was folded into others, and has no sighting here, [was at work](crate::is_rank_at_work).
+    pub has_unseen_worker: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -141,7 +160,7 @@ pub struct Waiting {
 }
 
 /// Who can end a wait.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Awaited {
     /// Nothing in the job: a disk, a timer, or a peer outside it.
     Outside,
@@ -149,12 +168,12 @@ pub enum Awaited {
     Thread(ThreadId),
     /// Any of these: children, or those that hold the other end of a pipe or local socket.
     Processes(Vec<ProcessId>),
-    /// Some thread of the same process; the object does not record which.
+    /// Some thread of the same process or, in MPI, some other rank; nothing records which.
     Sibling,
 }
 
 /// Something that could not be seen.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
     /// A later limit with the same topic replaces this one.
     pub topic: String,

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Function, Object, Stack, State};
 
-/// Calls from one place whose sizes were read: reads and writes, or allocations.
+/// Calls from one place whose sizes were read: reads and writes, allocations, or messages.
 #[derive(Clone, Debug)]
 pub struct SizedCalls {
     /// That of the time which these calls take.
@@ -20,14 +22,14 @@ pub struct SizedCalls {
 }
 
 /// The outcome of putting a counter into a function for a while, in every process that runs it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallCount {
     pub function: Arc<Function>,
     /// The error is why it cannot be counted, as a clause such as "it is inlined everywhere".
     pub window: Result<CountingWindow, String>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CountingWindow {
     pub calls: u64,
     /// How long those calls would have taken to come without the counter.

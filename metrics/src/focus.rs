@@ -107,8 +107,9 @@ impl Focus {
             MachineFocus::All => None,
             MachineFocus::Process(name) => Some(format!(" in process {name}")),
             MachineFocus::Thread(id) => lanes.get(usize::from(id.0)).map(|lane| match lane.tid {
-                Some(tid) => format!(" in thread {tid}"),
-                None => format!(" in the brief or idle threads of {}", lane.process),
+                Some(tid) if lane.ranks.is_empty() || lane.pid != Some(tid) => format!(" in thread {tid}"),
+                _ if !lane.ranks.is_empty() => format!(" in {}", lane.ranks.label()),
+                _ => format!(" in the brief or idle threads of {}", lane.process),
             }),
         };
         let object = self.object.as_ref().map(|object| format!(" on {}", object.name));

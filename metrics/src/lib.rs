@@ -13,6 +13,7 @@ mod group;
 mod histogram;
 mod metric;
 mod probe;
+mod ranks;
 mod request;
 mod resource;
 
@@ -29,5 +30,6 @@ pub use probe::{
     Firing, Format, Latency, LatencyBucket, LogEntry, Logged, Point, Probe, ProbeId, ProbeProblem, ProbeReport,
     ProbeSite,
 };
+pub use ranks::{Ranks, is_rank_at_work};
 pub use request::{Capabilities, Measurement, Price, Request};
 pub use resource::{HostId, Lane, LaneId, LatestCall, Object, ObjectKind, ProcessId, Thread, ThreadId};

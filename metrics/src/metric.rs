@@ -24,8 +24,33 @@ pub enum Wait {
     Pipe,
     /// A timer or a signal.
     Sleep,
+    /// In MPI, the rank that is to send.
+    Sender,
+    /// In MPI, the rank that is to receive.
+    Receiver,
+    /// In MPI, the rest of the ranks in a collective operation.
+    Collective,
+    /// In MPI, messages so small that making the call is the cost.
+    SmallMessages,
+    /// In MPI, with no rank late.
+    Transfer,
     /// The wait was not looked at, or is of no kind above.
     Unknown,
+}
+
+impl Wait {
+    pub fn is_for_rank(self) -> bool {
+        matches!(self, Self::Sender | Self::Receiver | Self::Collective)
+    }
+
+    pub fn is_mpi(self) -> bool {
+        self.is_for_rank() || matches!(self, Self::SmallMessages | Self::Transfer)
+    }
+
+    /// Whether it keeps a thread from work that it has, so that it is a cost even off the critical path.
+    pub fn is_hindrance(self) -> bool {
+        self.is_mpi() || matches!(self, Self::Disk | Self::Lock | Self::Barrier | Self::Serial)
+    }
 }
 
 /// Every moment of a thread's life is in exactly one state.
@@ -68,12 +93,12 @@ impl State {
     }
 
     pub fn waits_for_team(self) -> bool {
-        matches!(self.wait(), Some(Wait::Barrier | Wait::Serial))
+        self.wait().is_some_and(|wait| matches!(wait, Wait::Barrier | Wait::Serial) || wait.is_mpi())
     }
 
     /// On a processor, and getting something done.
     pub fn is_useful(self) -> bool {
-        self.is_on_processor() && !matches!(self, Self::Spinning(_))
+        self.is_on_processor() && !matches!(self, Self::Spinning(_)) && !self.wait().is_some_and(Wait::is_mpi)
     }
 
     pub fn is_on_processor(self) -> bool {
@@ -122,11 +147,19 @@ pub enum Metric {
     SleepTime,
     ProcessorWait,
     ThrottledTime,
+    MpiTime,
+    /// The three kinds of waiting for a late rank, together.
+    RankWait,
+    LateSenderWait,
+    LateReceiverWait,
+    CollectiveWait,
+    SmallMessageTime,
+    TransferTime,
 }
 
 impl Metric {
     /// Those that select states, the broadest first.
-    pub const OF_STATES: [Self; 18] = {
+    pub const OF_STATES: [Self; 25] = {
         use Metric::*;
         [
             TotalTime,
@@ -143,10 +176,17 @@ impl Metric {
             NetworkWait,
             PipeWait,
             SleepTime,
+            MpiTime,
+            RankWait,
             AllocatorTime,
             SmallIoTime,
             PagingTime,
             ThrottledTime,
+            LateSenderWait,
+            LateReceiverWait,
+            CollectiveWait,
+            SmallMessageTime,
+            TransferTime,
         ]
     };
 
@@ -178,6 +218,7 @@ impl Metric {
             Self::SmallCallTime => Some(Measurement::CallCounts),
             Self::SystemTime | Self::SmallIoTime => Some(Measurement::SystemCalls),
             Self::PagingTime => Some(Measurement::FaultStacks),
+            Self::SmallMessageTime => Some(Measurement::MpiCalls),
             Self::ProcessorWait | Self::ThrottledTime => Some(Measurement::Contention),
             Self::WaitTime
             | Self::LockWait
@@ -189,7 +230,13 @@ impl Metric {
             | Self::DiskWait
             | Self::NetworkWait
             | Self::PipeWait
-            | Self::SleepTime => Some(Measurement::WaitStacks),
+            | Self::SleepTime
+            | Self::MpiTime
+            | Self::RankWait
+            | Self::LateSenderWait
+            | Self::LateReceiverWait
+            | Self::CollectiveWait
+            | Self::TransferTime => Some(Measurement::WaitStacks),
         }
     }
 
@@ -200,7 +247,16 @@ impl Metric {
 
     /// Whether it is a team's waiting, which its threads do together.
     pub fn is_about_team(self) -> bool {
-        matches!(self, Self::BarrierWait | Self::SerialWait)
+        matches!(self, Self::BarrierWait | Self::SerialWait) || self.is_about_ranks()
+    }
+
+    /// Whether it is waiting for late ranks.
+    pub fn is_about_ranks(self) -> bool {
+        matches!(self, Self::RankWait | Self::LateSenderWait | Self::LateReceiverWait | Self::CollectiveWait)
+    }
+
+    pub fn is_mpi(self) -> bool {
+        self.is_about_ranks() || matches!(self, Self::MpiTime | Self::SmallMessageTime | Self::TransferTime)
     }
 
     pub fn is_processor_time(self) -> bool {
@@ -238,6 +294,13 @@ impl Metric {
             Self::SleepTime => wait == Some(Wait::Sleep),
             Self::ProcessorWait => state.is_queued(),
             Self::ThrottledTime => state == State::Throttled,
+            Self::MpiTime => wait.is_some_and(Wait::is_mpi),
+            Self::RankWait => wait.is_some_and(Wait::is_for_rank),
+            Self::LateSenderWait => wait == Some(Wait::Sender),
+            Self::LateReceiverWait => wait == Some(Wait::Receiver),
+            Self::CollectiveWait => wait == Some(Wait::Collective),
+            Self::SmallMessageTime => wait == Some(Wait::SmallMessages),
+            Self::TransferTime => wait == Some(Wait::Transfer),
         }
     }
 }

@@ -79,7 +79,7 @@ pub struct ProbeSite {
 }
 
 /// What one site saw in one batch, in all threads and processes. It is sent for as long as the site is in place.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbeReport {
     pub site: ProbeSite,
     /// How often it fired.

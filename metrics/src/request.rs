@@ -29,10 +29,15 @@ pub enum Measurement {
     /// Exact counts of the calls of [`Request::counted`], each in brief windows. It changes the job's code, so it needs
     /// the user's leave. The rate is the milliseconds of processor time that it may cost in each second.
     CallCounts,
+    /// The sizes and kinds of MPI calls, and how long each lasts. The rate is in calls examined a second.
+    MpiCalls,
+    /// Messages sampled by the profiling layer, which needs the user's leave. The rate is in messages a second, for
+    /// each rank.
+    Messages,
 }
 
 impl Measurement {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::CpuStacks,
         Self::WaitStacks,
         Self::FaultStacks,
@@ -41,11 +46,13 @@ impl Measurement {
         Self::SystemCalls,
         Self::AllocationSizes,
         Self::CallCounts,
+        Self::MpiCalls,
+        Self::Messages,
     ];
 }
 
 /// All that is wanted of one host. It replaces the previous request: whatever it leaves out is switched off.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub host: HostId,
     /// How long each batch should be.
@@ -58,7 +65,7 @@ pub struct Request {
 }
 
 /// The predicted cost of a measurement as the job now behaves, in processor-seconds for each elapsed second.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Price {
     /// Paid for being on at all, as on every context switch and fork.
     pub standing: f64,
@@ -73,7 +80,7 @@ impl Price {
 }
 
 /// What a host can measure, known before the first batch.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capabilities {
     pub host: HostId,
     pub host_name: String,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use whyslow_metrics::{
-    Awaited, Batch, Capabilities, Counts, Doing, Measurement, Misses, Moment, Price, ProcessId, Request, Sighting,
-    Slice, State, Thread, ThreadId, ThreadReport, Wait, Waiting,
+    Awaited, Batch, Capabilities, Counts, Doing, Measurement, Misses, Moment, Price, ProcessId, Ranks, Request,
+    Sighting, Slice, State, Thread, ThreadId, ThreadReport, Wait, Waiting,
 };
 
 use crate::job::{Action, Job, Step};
@@ -60,6 +60,7 @@ impl Host {
                 tid: FIRST_TID + index as u32,
                 process_name: "simulated".to_owned(),
                 name: format!("thread-{index}"),
+                ..Thread::default()
             };
             Watch {
                 thread: Arc::new(thread),
@@ -83,11 +84,23 @@ impl Host {
         }
     }
 
+    /// Each of the job's threads is a process, and the MPI rank of its index.
+    pub fn of_ranks(job: &Job) -> Self {
+        let mut host = Self::new(job);
+        for (rank, watch) in (0..).zip(&mut host.watches) {
+            let thread = Arc::make_mut(&mut watch.thread);
+            (thread.process, thread.pid, thread.ranks) =
+                (ProcessId(PROCESS.0 + u64::from(rank)), thread.tid, Ranks::one(rank));
+        }
+        host
+    }
+
     pub fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities { prices: self.prices(1.0), ..Capabilities::default() };
         let refusals = [
             (self.has_hardware_counters, Measurement::CacheMisses, "no hardware counters"),
             (self.may_patch, Measurement::CallCounts, "needs --patch"),
+            (false, Measurement::Messages, "needs --messages"),
         ];
         for (_, measurement, reason) in refusals.into_iter().filter(|(is_possible, ..)| !is_possible) {
             capabilities.prices.remove(&measurement);
@@ -135,7 +148,10 @@ impl Host {
         let price = |measurement: Measurement| {
             let samples = match measurement {
                 Measurement::WaitStacks => 1.0 + self.watches.len() as f64 / 4.0,
-                Measurement::Contention | Measurement::SystemCalls | Measurement::AllocationSizes => 1.0,
+                Measurement::Contention
+                | Measurement::SystemCalls
+                | Measurement::AllocationSizes
+                | Measurement::MpiCalls => 1.0,
                 Measurement::CallCounts => 1e-3 / self.sample_cost_s,
                 _ => processors_used,
             };
@@ -167,7 +183,7 @@ impl Host {
             self.sample(measurement);
             if measurement == Measurement::WaitStacks {
                 let sightings = (0..self.watches.len()).filter_map(|index| self.sight(index)).collect();
-                moments.push(Moment { at: Duration::from_secs_f64(at_s), sightings });
+                moments.push(Moment { at: Duration::from_secs_f64(at_s), sightings, ..Moment::default() });
             }
         }
     }

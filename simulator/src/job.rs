@@ -81,6 +81,10 @@ impl Step {
         Self { object: Some(Arc::new(Object { kind, name: name.to_owned(), peer: None })), ..self }
     }
 
+    pub fn in_mpi(self, wait: Wait) -> Self {
+        Self { state: State::Spinning(wait), ..self }
+    }
+
     pub fn missing_cache(self, misses_per_s: f64) -> Self {
         Self { misses_per_s, ..self }
     }

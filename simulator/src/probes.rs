@@ -29,7 +29,11 @@ pub(crate) fn call_counts(request: &Request, tasks: &[Task], length_s: f64) -> V
 
 pub(crate) fn sized_calls(rates: &BTreeMap<Measurement, f64>, tasks: &[Task], length_s: f64) -> Vec<SizedCalls> {
     let sized = |(step, time_s): (&Step, f64)| {
-        let by = if step.state == State::Allocating { Measurement::AllocationSizes } else { Measurement::SystemCalls };
+        let by = match step.state {
+            State::Allocating => Measurement::AllocationSizes,
+            State::Spinning(_) => Measurement::MpiCalls,
+            _ => Measurement::SystemCalls,
+        };
         let seen = (rates.get(&by)? * time_s).ceil() as u32;
         Some(SizedCalls {
             state: step.state,

@@ -61,6 +61,7 @@ fn large_view() -> View {
         tid: Some(1000 + u32::from(index)),
         latest: None,
         ended: false,
+        ..Lane::default()
     };
     let mut view = View { lanes: (0..LANES).map(lane).collect(), ..View::default() };
     view.summary.elapsed_s = 60.0;

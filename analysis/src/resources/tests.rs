@@ -45,6 +45,7 @@ fn random_view(seed: u64) -> View {
         tid: None,
         latest: None,
         ended: false,
+        ..Lane::default()
     };
     View { lanes: (0..6).map(lane).collect(), ..ten_seconds(profile.collect()) }
 }

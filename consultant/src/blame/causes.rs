@@ -61,7 +61,7 @@ impl Causes {
             let inferred = visits.iter().any(|visit| visit.passes && guesses(&graph.nodes[visit.node]));
             for end in visits.iter().filter(|visit| !visit.passes && !graph.nodes[visit.node].awaits_job()) {
                 if let Some(link) = link(&graph.nodes[victim], &graph.nodes[end.node], inferred) {
-                    self.links.add(link, weight_s * end.weight);
+                    self.links.add(link, weight_s * end.weight * graph.nodes[victim].member.thread.ranks.copies());
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use whyslow_metrics::{Awaited, Doing, Function, Moment, ProcessId, Sighting, Wait, Waiting};
+use whyslow_metrics::{Awaited, Doing, Function, Moment, ProcessId, Ranks, Sighting, Wait, Waiting, is_rank_at_work};
 
 use super::{Role, Snapshot};
 use crate::roster::{Member, Roster, WORKING_ACTIVITY};
@@ -60,8 +60,13 @@ impl<'a> Node<'a> {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
             None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
+            Some(wait) if wait.is_mpi() => false,
             Some(_) => self.member.exertion < WORKING_ACTIVITY && !self.member.spins,
         }
+    }
+
+    fn ranks(&self) -> &'a Ranks {
+        &self.member.thread.ranks
     }
 
     fn process(&self) -> ProcessId {
@@ -86,6 +91,8 @@ pub(crate) struct WaitGraph<'a> {
     pub(crate) nodes: Vec<Node<'a>>,
     root: Option<ProcessId>,
     parents: BTreeMap<ProcessId, ProcessId>,
+    /// The nodes that stand for the MPI ranks, and whether each one's rank is at work.
+    ranks: Vec<(usize, bool)>,
 }
 
 impl<'a> WaitGraph<'a> {
@@ -93,20 +100,42 @@ impl<'a> WaitGraph<'a> {
         let node = |sighting: &'a Sighting| Some(Node { sighting, member: roster.members.get(&sighting.thread)? });
         let nodes: Vec<Node> = moment.sightings.iter().filter_map(node).collect();
         let parents = nodes.iter().filter_map(|node| Some((node.process(), node.member.thread.parent?))).collect();
-        Self { nodes, root: roster.root, parents }
+        let mut graph = Self { nodes, root: roster.root, parents, ranks: Vec::new() };
+        graph.ranks = graph.rank_leaders();
+        graph
+    }
+
+    /// A rank may be a script that runs the program, and then the blame starts at the script.
+    fn rank_leaders(&self) -> Vec<(usize, bool)> {
+        let mut ranks = BTreeMap::<&Ranks, Vec<&Node>>::new();
+        for node in self.nodes.iter().filter(|node| !node.ranks().is_empty()) {
+            ranks.entry(node.ranks()).or_default().push(node);
+        }
+        let leaders = |nodes: Vec<&Node>| {
+            let is_outermost =
+                |node: &&&Node| !nodes.iter().any(|other| node.member.thread.parent == Some(other.process()));
+            let process = nodes.iter().find(is_outermost).map(|node| node.process());
+            let is_at_work = is_rank_at_work(nodes.iter().map(|node| &node.sighting.doing));
+            self.leaders(process.as_slice(), &[]).into_iter().map(move |leader| (leader, is_at_work))
+        };
+        ranks.into_values().flat_map(leaders).collect()
     }
 
     /// Each node's role in holding up the job's end.
     pub(crate) fn roles(&self) -> Vec<Role> {
         let role = |node: &Node| Role { internal: f64::from(node.awaits_job()), ..Role::default() };
         let mut roles: Vec<Role> = self.nodes.iter().map(role).collect();
-        let mut starts = self.leaders(self.root.as_slice(), &[]);
+        // The job ends with its last rank, whatever launched them.
+        let mut starts: Vec<usize> = self.ranks.iter().map(|(leader, _)| *leader).collect();
+        if starts.is_empty() {
+            starts = self.leaders(self.root.as_slice(), &[]);
+        }
         if starts.is_empty() {
             starts = self.matching(&[], |node| node.is_active() || node.member.is_working());
         }
         for visit in self.follow(&starts) {
-            let role = &mut roles[visit.node];
-            if visit.passes && self.nodes[visit.node].is_supervising() {
+            let (role, node) = (&mut roles[visit.node], &self.nodes[visit.node]);
+            if node.member.thread.is_launcher || (visit.passes && node.is_supervising()) {
                 role.relayed += visit.weight;
             } else {
                 role.critical += visit.weight;
@@ -135,27 +164,39 @@ impl<'a> WaitGraph<'a> {
     /// Shares one unit of blame among `starts`, and follows it to the ends of their chains.
     pub(crate) fn follow(&self, starts: &[usize]) -> Vec<Visit> {
         let mut visits = Vec::new();
-        for &start in starts {
-            self.visit(start, 1.0 / starts.len() as f64, true, &mut Vec::new(), &mut visits);
+        for (start, part) in self.parts(starts) {
+            self.visit(start, part, true, &mut Vec::new(), &mut visits);
         }
         visits
+    }
+
+    /// Each thread gets the same part, and a node may stand for many.
+    fn parts(&self, nodes: &[usize]) -> impl Iterator<Item = (usize, f64)> {
+        let copies = |node: &usize| self.nodes[*node].ranks().copies();
+        let total: f64 = nodes.iter().map(copies).sum();
+        nodes.iter().map(move |node| (*node, copies(node) / total))
     }
 
     fn visit(&self, node: usize, weight: f64, foremost: bool, chain: &mut Vec<usize>, visits: &mut Vec<Visit>) {
         chain.push(node);
         // Waits that fan out and meet again could otherwise be walked an exponential number of times.
-        let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len();
+        let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len() + self.ranks.len().pow(2);
         let next = if exhausted { Vec::new() } else { self.awaited_by(&self.nodes[node], chain) };
         let holding = chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait() == Some(Wait::Lock));
         visits.push(Visit { node, weight, passes: !next.is_empty(), foremost, holding });
         let foremost = foremost && self.nodes[node].is_supervising();
-        for &other in &next {
-            self.visit(other, weight / next.len() as f64, foremost, chain, visits);
+        for (other, part) in self.parts(&next) {
+            self.visit(other, weight * part, foremost, chain, visits);
         }
         chain.pop();
     }
 
     fn awaited_by(&self, node: &Node, chain: &[usize]) -> Vec<usize> {
+        if let Some(wait) = node.wait().filter(|wait| wait.is_mpi()) {
+            let late = self.ranks.iter().filter(|(_, is_at_work)| *is_at_work && wait.is_for_rank());
+            let others = late.map(|(leader, _)| *leader).filter(|leader| self.nodes[*leader].ranks() != node.ranks());
+            return others.filter(|leader| !chain.contains(leader)).collect();
+        }
         let awaited = match node.waiting().map(|waiting| &waiting.awaited) {
             Some(Awaited::Thread(id)) => self.matching(chain, |other| other.member.thread.id == *id),
             Some(Awaited::Processes(processes)) => self.leaders(processes, chain),
@@ -188,7 +229,10 @@ impl<'a> WaitGraph<'a> {
                 let is_at_work = node.member.is_working() || (node.member.standing.takes_work() && !sleeps);
                 node.is_active() || (is_at_work && (waits_outward(node) || sleeps))
             },
-            &|node| node.wait() == Some(Wait::Lock) || (waits_outward(node) && node.awaits_job()),
+            &|node| {
+                node.wait().is_some_and(|wait| wait == Wait::Lock || wait.is_mpi())
+                    || (waits_outward(node) && node.awaits_job())
+            },
             // A thread that only ever sleeps is left out: it is more likely a heartbeat than the one waited for.
             &|node| waits_outward(node) && (node.member.stirs || node.member.standing.is_critical_in(node.wait())),
         ];

@@ -191,7 +191,7 @@ impl Consultant {
         self.lost_samples += batch.lost_samples;
         self.budget.account(&batch);
 
-        let profile = self.observer.observe(&batch, &mut self.random);
+        let profile = self.observer.observe(&mut batch, &mut self.random);
         self.cues.read(&batch, &self.observer.roster);
         if self.search.note_deadlock(self.observer.deadlocks.proved().is_some()) {
             self.announce_at_s = Some(now_s);
@@ -319,7 +319,8 @@ impl Consultant {
             threads: self.observer.roster.threads_seen,
             processes: self.observer.roster.processes_seen,
             processors_used: efficiency::processors_used(ledger),
-            efficiency: efficiency::efficiency(ledger),
+            efficiency: efficiency::of_threads(ledger),
+            ranks: efficiency::of_ranks(ledger),
             breakdown: summary::breakdown(&self.search.catalogue, ledger),
             too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
             ruled_out,

@@ -48,8 +48,15 @@ pub(super) fn complete(mut finding: Finding, search: &Search, calls: &Calls, exp
                 finding.hypothesis.clone_from(&search.catalogue[proof.hypothesis].name);
             }
         }
-        (metric @ (Metric::SmallIoTime | Metric::AllocatorTime), CodeFocus::All | CodeFocus::Function(_)) => {
-            let sizes = calls.sizes(|state| metric.includes(state), focus);
+        (metric, CodeFocus::All | CodeFocus::Function(_))
+            if matches!(
+                metric,
+                Metric::SmallIoTime | Metric::AllocatorTime | Metric::SmallMessageTime | Metric::TransferTime
+            ) =>
+        {
+            // Transfers are told from waits for a rank only after their calls were measured.
+            let sized = if metric == Metric::TransferTime { Metric::MpiTime } else { metric };
+            let sizes = calls.sizes(|state| sized.includes(state), focus);
             if sizes.seen >= FEWEST_SIZES {
                 note("bytes_per_call", Some(sizes.mean_bytes()));
                 note("calls_per_s", sizes.calls_per_s());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use whyslow_metrics::{CodeFocus, Focus, Frame, LaneId, Metric, Stack, State, Wait};
 
 use super::place::{self, Spot};
-use super::{Cost, locks, team};
+use super::{Cost, locks, ranks, team};
 use crate::blame::{Culprit, Link};
 use crate::ledger::Ledger;
 use crate::profile::{Amount, ratio};
@@ -56,7 +56,14 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     culprits.retain(|(culprit, _)| kind(culprit) == chosen);
     let inferred =
         dominant(culprits.iter().map(|(culprit, time_s)| (culprit.inferred.then_some(()), *time_s)), 0.5).is_some();
-    let mut spots = spots(ledger, cost, &culprits, chosen.0);
+    let each =
+        |(culprit, time_s): &(&Culprit, f64)| (culprit.lane, time_s / ledger.table.lane(culprit.lane).ranks.copies());
+    let lanes = ranked(culprits.iter().map(each));
+    let (_, most_s) = *lanes.first()?;
+    let lanes: Vec<LaneId> =
+        lanes.into_iter().filter(|(_, time_s)| *time_s >= most_s / 2.0).map(|(lane, _)| lane).collect();
+    let excess = cost.metric.is_about_ranks().then(|| ranks::excess(ledger, cost, &lanes, chosen.0)).flatten();
+    let mut spots = excess.unwrap_or_else(|| spots(ledger, cost, &culprits, chosen.0));
     if inferred && cost.metric == Metric::LockWait {
         keep_likely_holders(&mut spots, ledger, cost);
     }
@@ -70,10 +77,8 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     let inside: Vec<Spot> =
         spots.into_iter().filter(|spot| focus.code.contains(spot.stack.map(AsRef::as_ref))).collect();
     let entries = ranked(inside.iter().filter_map(|spot| Some((team::entry(spot.stack?)?, spot.weight))));
-    let lanes = ranked(culprits.iter().map(|(culprit, time_s)| (culprit.lane, *time_s)));
-    let (_, most_s) = *lanes.first()?;
     Some(Origin {
-        lanes: lanes.into_iter().filter(|(_, time_s)| *time_s >= most_s / 2.0).map(|(lane, _)| lane).collect(),
+        lanes,
         running_part,
         entry: entries.first().map(|(frame, _)| Arc::clone(frame)),
         state: chosen.0.map_or(State::User, State::Blocked),

@@ -3,7 +3,7 @@
 use whyslow_metrics::{Axis, CodeFocus, Focus, Metric, Wait};
 
 use super::place::{self, Spot};
-use super::{Cost, cause, deadlock, figures, gain, pollers, team};
+use super::{Cost, cause, deadlock, figures, gain, pollers, ranks, team};
 use crate::explain::Explanation;
 use crate::ledger::Ledger;
 use crate::phases::joined;
@@ -37,7 +37,10 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     let gain_of = |part: f64| ratio(gain::saving_s(ledger, &cost, part), table.duration_s()).clamp(0.0, 1.0);
     let origin = cause::origin(ledger, &cost);
     let is_about_team = experiment.metric.is_about_team();
-    let gain = if is_about_team {
+    let is_about_ranks = experiment.metric.is_about_ranks();
+    let gain = if is_about_ranks {
+        ratio(ranks::saving_s(ledger, &cost), table.duration_s()).clamp(0.0, 1.0)
+    } else if is_about_team {
         ratio(team::saving_s(ledger, &cost, origin.as_ref())?, table.duration_s()).clamp(0.0, 1.0)
     } else {
         gain_of(1.0)
@@ -47,17 +50,23 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     let internal: f64 = cost.held_rows().map(|row| row.weight() * row.amount.internal_part()).sum();
     let (narrowed, groups) = (&explanation.narrowed, search.catalogue.groups());
     let is_broad = hypothesis.scope.is_none() && !matches!(narrowed.code, CodeFocus::Function(_));
-    let (focus, spread) = if is_about_team {
+    let mut calls = if is_about_ranks { ranks::calls(&spots) } else { Vec::new() }.into_iter();
+    let (focus, spread) = if let Some(costliest) = calls.next() {
+        (costliest, false)
+    } else if is_about_team {
         (team::region(&spots, origin.as_ref()), false)
     } else if is_broad && hypothesis.refine.contains(&Axis::Code) && !is_thin(&spots, share, experiment.threshold) {
         (place::describe(&Focus { code: CodeFocus::All, ..narrowed.clone() }, &spots), false)
     } else {
         (place::describe_with_groups(narrowed, &spots, hypothesis, groups), is_broad)
     };
-    let slow_lanes = origin.iter().filter(|_| is_about_team).flat_map(|origin| &origin.lanes);
+    let slow_lanes = origin.iter().filter(|_| is_about_team && !is_about_ranks).flat_map(|origin| &origin.lanes);
+    // Waits that are too small singly are found together, and go by the name of the largest.
+    let kind = ranks::main_kind(&cost).filter(|_| experiment.metric == Metric::RankWait && hypothesis.built_in);
+    let named = kind.and_then(|kind| search.hypothesis_on(kind)).map_or(hypothesis, |id| &search.catalogue[id]);
     let finding = Finding {
         experiment: experiment.id,
-        hypothesis: hypothesis.name.clone(),
+        hypothesis: named.name.clone(),
         title: String::new(),
         gain,
         gain_if_halved: matches!(experiment.metric, Metric::UserTime | Metric::TotalTime).then(|| gain_of(0.5)),
@@ -76,6 +85,7 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
         focus,
         spread,
         cycle: Vec::new(),
+        other_calls: calls.collect(),
         slow_threads: slow_lanes.filter_map(|lane| table.lane(*lane).tid).collect(),
         cause: origin.as_ref().map(|origin| Cause {
             place: origin.place.clone(),

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{LaneId, Metric, Wait};
+use whyslow_metrics::{Lane, LaneId, Metric, Wait};
 
 use super::{Cost, locks, pollers};
 use crate::blame::{LaneSet, Snapshot};
 use crate::evidence::Evidence;
 use crate::ledger::Ledger;
-use crate::profile::ratio;
+use crate::profile::{Amount, ratio};
 use crate::sketch::ranked;
 use crate::table::Row;
 
@@ -38,8 +38,10 @@ pub(super) fn saving_s(ledger: &Ledger, cost: &Cost, part: f64) -> f64 {
 fn busiest_thread_s(ledger: &Ledger) -> f64 {
     let is_awaited = |row: &&Row| row.amount.critical_s >= AWAITED_PART * row.amount.time_s;
     let work = ledger.table.times().filter(is_awaited).filter(|row| row.site.state.is_useful());
-    let of_threads = work.filter(|row| ledger.table.lane(row.site.lane).tid.is_some());
-    ranked(of_threads.map(|row| (row.site.lane, row.amount.time_s))).first().map_or(0.0, |(_, time_s)| *time_s)
+    let of_threads = work.map(|row| (row, ledger.table.lane(row.site.lane))).filter(|(_, lane)| lane.is_distinct());
+    ranked(of_threads.map(|(row, lane)| (row.site.lane, row.amount.time_s / lane.ranks.copies())))
+        .first()
+        .map_or(0.0, |(_, time_s)| *time_s)
 }
 
 /// The part of `rows` that is in the threads and functions that an idle team was often seen to wait for.
@@ -59,7 +61,11 @@ fn serial_part(ledger: &Ledger, rows: &[Row]) -> f64 {
     )
 }
 
-/// One lane's time in the phases that have the cost.
+fn is_judged(lane: &Lane) -> bool {
+    lane.is_distinct() && !lane.is_launcher
+}
+
+/// One lane's time in the phases that have the cost: for ranks that are folded into one, their mean.
 #[derive(Clone, Copy, Default)]
 struct LaneTime {
     life_s: f64,
@@ -122,24 +128,25 @@ impl<'a> Fix<'a> {
             work_s: 0.0,
             removed_work_s: 0.0,
         };
+        let each = |lane: LaneId, amount: &Amount| amount.scaled(1.0 / ledger.table.lane(lane).ranks.copies());
         for Row { site, amount, .. } in ledger.table.times().filter(|row| cost.present[row.stretch]) {
-            let lane = fix.lanes.entry(site.lane).or_default();
-            lane.life_s += amount.time_s;
+            let (lane, each) = (fix.lanes.entry(site.lane).or_default(), each(site.lane, amount));
+            lane.life_s += each.time_s;
             lane.polling_s += if site.state.wait() == Some(Wait::Sleep) { amount.relayed_s } else { 0.0 };
-            lane.at_barrier_s += if site.state.wait() == Some(Wait::Barrier) { amount.working_s } else { 0.0 };
+            lane.at_barrier_s += if site.state.wait() == Some(Wait::Barrier) { each.working_s } else { 0.0 };
             lane.foremost_s += amount.foremost_s + amount.relayed_s;
             if site.state.is_queued() {
-                lane.queued_s += amount.time_s;
+                lane.queued_s += each.time_s;
                 fix.critical_queued_s += amount.critical_s;
             } else {
-                lane.held_up_s += amount.internal_s;
+                lane.held_up_s += each.internal_s;
             }
             fix.work_s += if site.state.is_useful() { amount.time_s } else { 0.0 };
         }
         for Row { site, amount, .. } in rows {
-            let lane = fix.lanes.entry(site.lane).or_default();
-            lane.removed_s += part * (amount.time_s - amount.internal_s);
-            lane.lock_wait_s += if cost.metric == Metric::LockWait { part * amount.time_s } else { 0.0 };
+            let (lane, each) = (fix.lanes.entry(site.lane).or_default(), each(site.lane, amount));
+            lane.removed_s += part * (each.time_s - each.internal_s);
+            lane.lock_wait_s += if cost.metric == Metric::LockWait { part * each.time_s } else { 0.0 };
             fix.critical_s += part * amount.critical_s;
             fix.removed_work_s += if site.state.is_useful() { part * amount.time_s } else { 0.0 };
         }
@@ -153,7 +160,7 @@ impl<'a> Fix<'a> {
         if self.snapshots.len() < FEWEST_SNAPSHOTS {
             return direct_s.min(capacity_cap_s);
         }
-        let threads = || self.lanes.iter().filter(|(id, _)| self.ledger.table.lane(**id).tid.is_some());
+        let threads = || self.lanes.iter().filter(|(id, _)| is_judged(self.ledger.table.lane(**id)));
         // Blame is split among threads that work side by side, but the last of them to finish deserves it all.
         let stragglers = threads().filter(|(id, _)| self.bearers.contains(**id) && self.is_awaited(**id));
         let awaited: Vec<&LaneTime> = stragglers.map(|(_, lane)| lane).collect();

@@ -11,6 +11,7 @@ mod locks;
 mod loops;
 mod place;
 mod pollers;
+mod ranks;
 mod team;
 mod wording;
 
@@ -34,6 +35,7 @@ pub(crate) fn findings(search: &Search, ledger: &Ledger) -> Vec<Finding> {
     explanations.retain(|found| !search.is_pruned(found.hypothesis, &found.focus));
     settle_stalls(&mut explanations);
     calls::add_wrappers(&ledger.table, &mut explanations);
+    ranks::gather(search, ledger, &mut explanations);
     deadlock::explain(search, ledger, &mut explanations);
     let mut drafts: Vec<Draft> =
         explanations.iter().filter_map(|explanation| draft(search, ledger, explanation)).collect();
@@ -104,6 +106,7 @@ fn cause_among(victim: &Draft, drafts: &[Draft], ledger: &Ledger) -> Option<usiz
     let is_origin = |row: &&Row| {
         row.site.state.wait() == origin.state.wait()
             && row.site.is_in(&origin.focus, ledger.table.lanes)
+            && !ledger.table.lane(row.site.lane).is_launcher
             && origin.place.process.as_ref().is_none_or(|process| *process == ledger.table.lane(row.site.lane).process)
     };
     let overlap = |draft: &Draft| draft.explanation.rows.iter().filter(is_origin).map(Row::weight).sum::<f64>();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use whyslow_hypotheses::Hypothesis;
-use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Group, Lane, Object, Stack};
+use whyslow_metrics::{CodeFocus, Focus, Frame, Function, Group, HostId, Lane, Object, Ranks, Stack};
 
 use super::loops;
 use crate::sketch::{dominant, ranked};
@@ -12,6 +12,8 @@ use crate::view::Place;
 
 /// A cost is confined to the process or thread that has this much of it.
 const CONFINED_PART: f64 = 0.9;
+/// A rank bears a cost if it has this much of what the one with most has.
+const BEARING_PART: f64 = 0.4;
 /// A runtime call is the clue if it has this much of the cost.
 const TELLING_PART: f64 = 0.5;
 
@@ -47,6 +49,9 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
     let tid = id(|lane| lane.tid);
     let mut place = Place {
         call: dominant(call, TELLING_PART).map(|function| function.name.clone()),
+        host: dominant(spots.iter().map(|spot| (Some(spot.lane.host), spot.weight)), CONFINED_PART)
+            .filter(|host| *host != HostId::SEVERAL),
+        ranks: bearing_ranks(spots),
         process: confined(&|lane| Some(lane.process.clone())),
         pid: id(|lane| lane.pid),
         thread: tid.and_then(|_| confined(&|lane| lane.thread.clone())),
@@ -77,6 +82,12 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
         }
     }
     place
+}
+
+fn bearing_ranks(spots: &[Spot]) -> Ranks {
+    let each = ranked(spots.iter().map(|spot| (&spot.lane.ranks, spot.weight / spot.lane.ranks.copies())));
+    let most = each.first().map_or(0.0, |(_, weight)| *weight);
+    each.into_iter().filter(|(_, weight)| *weight >= BEARING_PART * most).map(|(ranks, _)| ranks).collect()
 }
 
 /// Also names the costliest function of the hypothesis's scope, and the innermost of `groups` that holds the cost.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use whyslow_hypotheses::{Fact, Facts};
+use whyslow_metrics::Ranks;
 
 use crate::view::{Finding, Place};
 
@@ -11,6 +12,7 @@ pub(super) fn facts(finding: &Finding) -> Facts {
     let function = place.function.clone().filter(|_| !finding.spread);
 
     let figure = |name: &str, words: fn(f64) -> String| finding.evidence.get(name).copied().map(words);
+    let label = |ranks: &Ranks| (!ranks.is_empty()).then(|| ranks.label());
     let values = [
         (Fact::Place, Some(function.clone().unwrap_or_else(|| region(place)))),
         (Fact::Function, function),
@@ -24,6 +26,8 @@ pub(super) fn facts(finding: &Finding) -> Facts {
             Fact::Cause,
             finding.cause.as_ref().and_then(|cause| cause.place.function.clone().or(cause.place.process.clone())),
         ),
+        (Fact::Ranks, label(&place.ranks)),
+        (Fact::LateRanks, finding.cause.as_ref().and_then(|cause| label(&cause.place.ranks))),
         (Fact::Share, Some(percent(finding.share))),
         (Fact::Gain, Some(percent(finding.gain))),
         (Fact::WaitsPerS, figure("waits_per_s", count)),

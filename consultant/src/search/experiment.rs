@@ -92,9 +92,14 @@ impl Experiment {
         self.metric.wanted(&self.focus, self.status == Status::True).filter(|_| self.is_open())
     }
 
-    /// Total time needs the stacks of waiting threads as well as those of running ones.
-    pub(super) fn also_wants(&self) -> Option<Measurement> {
-        (self.metric == Metric::TotalTime && self.is_open()).then_some(Measurement::WaitStacks)
+    pub(super) fn also_wants(&self) -> &'static [Measurement] {
+        match self.metric {
+            // It needs the stacks of waiting threads as well as those of running ones.
+            Metric::TotalTime if self.is_open() => &[Measurement::WaitStacks],
+            // Only the calls' arguments tell what is sent, and what a wait for a request is a wait for.
+            Metric::MpiTime if self.status == Status::True => &[Measurement::MpiCalls, Measurement::Messages],
+            _ => &[],
+        }
     }
 
     pub(super) fn expected_share(&self) -> f64 {

@@ -172,7 +172,7 @@ impl Search {
     pub(crate) fn demands(&self) -> BTreeMap<Measurement, Demand> {
         let mut demands = BTreeMap::<Measurement, Demand>::new();
         for experiment in self.experiments().filter(|experiment| !experiment.metric.is_proved()) {
-            let wanted = experiment.wants().into_iter().chain(experiment.also_wants());
+            let wanted = experiment.wants().into_iter().chain(experiment.also_wants().iter().copied());
             for wanted in wanted.filter(|wanted| !self.refusals.contains_key(wanted)) {
                 let demand = demands.entry(wanted).or_default();
                 demand.expected_gain = demand.expected_gain.max(experiment.expected_share());

@@ -8,5 +8,6 @@ mod gain;
 mod history;
 mod own_hypotheses;
 mod probes;
+mod ranks;
 mod steering;
 mod verdicts;

@@ -215,6 +215,7 @@ impl Costs {
             Measurement::SystemCalls | Measurement::AllocationSizes => {
                 Price { standing: 0.0, per_hertz: self.burst.mean() / breakpoints::calls_a_burst(measurement) }
             }
+            Measurement::MpiCalls | Measurement::Messages => Price::default(),
             Measurement::CallCounts => Price { standing: 0.0, per_hertz: 1e-3 },
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },
             Measurement::Contention => {

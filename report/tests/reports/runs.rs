@@ -58,6 +58,7 @@ pub(crate) fn finding(title: &str, activity: &str, share: f64, when: &[Span], fo
         outside_job: false,
         evidence: [].into(),
         advice: "Call it less often, or make each call cheaper.".into(),
+        other_calls: Vec::new(),
     }
 }
 
@@ -219,7 +220,16 @@ pub(crate) fn all_named(name: &str) -> Run {
     view.summary.ruled_out = strings(&[name]);
     view.probes = crate::probes::made_up::all_named(name);
     let (host, process) = (HostId(0), name.into());
-    view.lanes = vec![Lane { host, process, pid: Some(1), thread: some(), tid: Some(1), latest: None, ended: false }];
+    view.lanes = vec![Lane {
+        host,
+        process,
+        pid: Some(1),
+        thread: some(),
+        tid: Some(1),
+        latest: None,
+        ended: false,
+        ..Lane::default()
+    }];
     view.experiments = vec![
         experiment(1, None, name, Status::True),
         experiment(2, Some(1), "wait/sleep", Status::False),

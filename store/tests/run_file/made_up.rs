@@ -43,6 +43,7 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
                 call: Some(pick(rng, &functions)),
             }),
             ended: rng.bool(),
+            ..Lane::default()
         }),
         probes: many(rng, size.min(3), probe),
         events: many(rng, size.min(2), |rng| whyslow_consultant::EventView {
@@ -149,6 +150,7 @@ fn summary(rng: &mut Rng) -> Summary {
         too_short: rng.bool(),
         ruled_out: many(rng, 2, name),
         not_tested: many(rng, 1, |rng| NotTested { topic: name(rng), reason: name(rng) }),
+        ranks: Default::default(),
     }
 }
 
@@ -188,6 +190,7 @@ fn finding(rng: &mut Rng) -> Finding {
         outside_job: rng.bool(),
         evidence: many(rng, 2, |rng| (name(rng), rng.f64())).into_iter().collect(),
         advice: name(rng),
+        other_calls: Vec::new(),
     }
 }
 

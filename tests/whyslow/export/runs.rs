@@ -64,7 +64,16 @@ pub(super) fn hostile() -> Run {
     for (index, name) in (0..).zip(HOSTILE) {
         let (lane, id) = (LaneId(index), Some(100 + u32::from(index)));
         let (process, thread) = (name.to_owned(), Some(name.to_owned()));
-        view.lanes.push(Lane { host: HostId(0), process, pid: id, thread, tid: id, latest: None, ended: false });
+        view.lanes.push(Lane {
+            host: HostId(0),
+            process,
+            pid: id,
+            thread,
+            tid: id,
+            latest: None,
+            ended: false,
+            ..Lane::default()
+        });
         let path = stack(&["main", "main", name], false);
         for (state, stack, time_s) in [
             (State::User, path.clone(), 1.0),

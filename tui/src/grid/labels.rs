@@ -31,6 +31,13 @@ pub(super) fn metric(metric: Metric) -> (&'static str, &'static str) {
         Metric::SleepTime => ("sleep", "sleeping"),
         Metric::ProcessorWait => ("queued", "waiting for a processor"),
         Metric::ThrottledTime => ("quota", "held back by a CPU quota"),
+        Metric::MpiTime => ("mpi", "inside MPI"),
+        Metric::RankWait => ("late", "waiting for late ranks"),
+        Metric::LateSenderWait => ("recv", "waiting for late senders"),
+        Metric::LateReceiverWait => ("send", "waiting for late receivers"),
+        Metric::CollectiveWait => ("coll", "waiting for ranks in collectives"),
+        Metric::SmallMessageTime => ("small", "exchanging small messages"),
+        Metric::TransferTime => ("comm", "communicating, with no rank late"),
     }
 }
 

@@ -122,6 +122,8 @@ fn name(measurement: Measurement) -> &'static str {
         Measurement::Contention => "the machine's load",
         Measurement::SystemCalls => "system calls",
         Measurement::AllocationSizes => "allocation sizes",
+        Measurement::MpiCalls => "MPI calls",
+        Measurement::Messages => "messages",
         Measurement::CallCounts => "call counts",
     }
 }

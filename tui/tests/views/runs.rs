@@ -37,6 +37,7 @@ pub(crate) fn lane(thread: Option<(&str, u32)>) -> Lane {
         tid: thread.map(|(_, tid)| tid),
         latest: None,
         ended: false,
+        ..Lane::default()
     }
 }
 
@@ -80,6 +81,7 @@ pub(crate) fn finding(title: &str, activity: &str, share: f64, focus: Place) -> 
         outside_job: false,
         evidence: [].into(),
         advice: "Call it less often, or make each call cheaper.".into(),
+        other_calls: Vec::new(),
     }
 }
 

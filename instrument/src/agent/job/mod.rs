@@ -176,7 +176,16 @@ impl Job {
         self.last_id += 1;
         self.births += 1;
         let (id, process_name) = (ThreadId(self.last_id), process.name.clone());
-        let thread = Thread { id, process: process.id, parent: process.parent, pid, tid, process_name, name };
+        let thread = Thread {
+            id,
+            process: process.id,
+            parent: process.parent,
+            pid,
+            tid,
+            process_name,
+            name,
+            ..Thread::default()
+        };
         let task = Task::new(thread, started.max(self.batch_start), self.descriptors.clone());
         Some(self.tasks.entry(tid).insert_entry(task).into_mut())
     }

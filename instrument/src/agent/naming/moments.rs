@@ -53,7 +53,7 @@ impl Naming {
             let mut located: Vec<_> = moment.sightings.iter().filter_map(locate).collect();
             self.mark_serial(&mut located);
             let sightings = located.into_iter().map(|located| located.sighting).collect();
-            moments.push(Moment { at: moment.at.saturating_sub(raw.origin), sightings });
+            moments.push(Moment { at: moment.at.saturating_sub(raw.origin), sightings, ..Moment::default() });
         }
         (moments, waits)
     }

@@ -83,18 +83,11 @@ fn relabel(slices: &mut Vec<Slice>, serial: Duration) -> Duration {
         return serial;
     }
     let part = serial.div_duration_f64(idle).min(1.0);
-    let split = |slice: &mut Slice| {
-        let state = match slice.state {
-            State::Spinning(_) => State::Spinning(Wait::Serial),
-            State::Calling(_) => State::Calling(Wait::Serial),
-            _ => State::Blocked(Wait::Serial),
-        };
-        let (time, samples) =
-            (slice.time.mul_f64(part).min(slice.time), (f64::from(slice.samples) * part).round() as u32);
-        (slice.time, slice.samples) = (slice.time - time, slice.samples - samples);
-        Slice { state, time, samples, ..slice.clone() }
-    };
-    let moved: Vec<_> = slices.iter_mut().filter(|slice| is_idle_slice(slice)).map(split).collect();
+    let moved: Vec<_> = slices
+        .iter_mut()
+        .filter(|slice| is_idle_slice(slice))
+        .map(|slice| slice.split_off(part, Wait::Serial))
+        .collect();
     slices.extend(moved);
     slices.retain(|slice| !slice.time.is_zero());
     serial.saturating_sub(idle)
@@ -113,7 +106,16 @@ mod tests {
 
     fn report(tid: u32, slices: [(State, Stack, u32); 2]) -> ThreadReport {
         let (id, process, name) = (ThreadId(tid.into()), ProcessId(1), String::new());
-        let thread = Arc::new(Thread { id, process, parent: None, pid: 1, tid, process_name: name.clone(), name });
+        let thread = Arc::new(Thread {
+            id,
+            process,
+            parent: None,
+            pid: 1,
+            tid,
+            process_name: name.clone(),
+            name,
+            ..Thread::default()
+        });
         let slice = |(state, stack, ms)| Slice {
             state,
             stack: Some(Arc::new(stack)),
