@@ -20,6 +20,7 @@ const STEPS: &[M<'static>] = &[
     M::up(include_str!("../migrations/1.sql")),
     M::up(include_str!("../migrations/2.sql")),
     M::up(include_str!("../migrations/3.sql")),
+    M::up(include_str!("../migrations/4.sql")),
 ];
 
 /// The format that this release writes, kept in SQLite's `user_version`.
@@ -36,8 +37,21 @@ struct LimitRow {
 
 /// Replaces what the tables hold.
 pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
-    let View { summary, limits, findings, experiments, decisions, phases, lanes, grid, usage, profile, probes, events } =
-        &run.view;
+    let View {
+        summary,
+        limits,
+        findings,
+        experiments,
+        decisions,
+        phases,
+        lanes,
+        grid,
+        usage,
+        profile,
+        probes,
+        events,
+        messages,
+    } = &run.view;
     records::write(database, "run", [&run.info])?;
     records::write(database, "summary", [summary])?;
     records::write(database, "limits", limits.iter().map(|sentence| LimitRow { sentence: sentence.clone() }))?;
@@ -48,6 +62,7 @@ pub(crate) fn write(database: &Connection, run: &Run) -> Result<(), Fault> {
     records::write(database, "lanes", lanes)?;
     records::write(database, "probes", probes)?;
     records::write(database, "events", events)?;
+    records::write(database, "messages", messages)?;
     grid::write(database, "cells", grid)?;
     grid::write(database, "usage", usage)?;
     profile::write(database, profile)
@@ -73,6 +88,7 @@ pub(crate) fn read(database: &Connection) -> Result<Run, Fault> {
         profile: profile::read(database)?,
         probes: records::read(database, "probes")?,
         events,
+        messages: records::read(database, "messages")?.pop(),
     };
     if !has_every_lane(&view) {
         return Err(Fault::Invalid("lane"));
