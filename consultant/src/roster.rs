@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use whyslow_metrics::{Batch, HostId, Lane, LaneId, ProcessId, Ranks, State, Thread, ThreadId, ThreadReport, Wait};
+use whyslow_metrics::{Batch, Census, HostId, Lane, LaneId, ProcessId, State, Thread, ThreadId, ThreadReport, Wait};
 
 use crate::blame::Standing;
 use crate::profile::ratio;
@@ -103,8 +103,7 @@ pub(crate) struct Roster {
     ends_s: BTreeMap<LaneId, f64>,
     root_end_s: Option<f64>,
     pools: BTreeMap<String, LaneId>,
-    /// Ids only grow, so the newest tells a thread that is new from one that was dormant.
-    newest: Option<(ThreadId, ProcessId)>,
+    census: Census,
     pub(crate) threads_seen: u64,
     pub(crate) processes_seen: u64,
     pub(crate) ran_out_of_lanes: bool,
@@ -113,7 +112,9 @@ pub(crate) struct Roster {
 impl Roster {
     pub(crate) fn admit(&mut self, batch: &Batch) {
         self.root = batch.root;
-        self.count_newcomers(batch);
+        let newcomers = self.census.count(batch);
+        self.threads_seen = self.threads_seen.saturating_add(newcomers.threads);
+        self.processes_seen = self.processes_seen.saturating_add(newcomers.processes);
         for report in &batch.threads {
             let mut member = self.members.remove(&report.thread.id).unwrap_or_else(|| newcomer(&report.thread));
             member.update(report, batch.end.as_secs_f64());
@@ -148,37 +149,6 @@ impl Roster {
 
     pub(crate) fn is_root_thread(&self, thread: &Thread) -> bool {
         Some(thread.process) == self.root && thread.is_main()
-    }
-
-    fn count_newcomers(&mut self, batch: &Batch) {
-        let before = self.newest;
-        let mut processes = BTreeMap::new();
-        for thread in batch.threads.iter().map(|report| &report.thread) {
-            let new_process = before.is_none_or(|(_, newest)| thread.process > newest);
-            // An exec starts a new main thread, which the user would not count.
-            let new_thread = before.is_none_or(|(newest, _)| thread.id > newest) && !thread.is_main();
-            if (new_process || new_thread) && !self.was_counted_folded(thread) {
-                let copies = u64::from(thread.ranks.count().max(1));
-                self.threads_seen += if new_thread { copies } else { 0 };
-                processes.extend(new_process.then_some((thread.process, copies)));
-            }
-            let (id, process) = self.newest.unwrap_or((thread.id, thread.process));
-            self.newest = Some((id.max(thread.id), process.max(thread.process)));
-        }
-        self.processes_seen += processes.values().sum::<u64>();
-        self.threads_seen += processes.values().sum::<u64>();
-    }
-
-    /// Whether it is only new in that its ranks are now folded differently.
-    fn was_counted_folded(&self, thread: &Thread) -> bool {
-        let starts_in = |inner: &Ranks, outer: &Ranks| {
-            outer.count() > 1 && inner.runs().first().is_some_and(|(first, _)| outer.contains(*first))
-        };
-        let stood_for_it = |other: &Thread| {
-            other.process != thread.process
-                && (starts_in(&thread.ranks, &other.ranks) || starts_in(&other.ranks, &thread.ranks))
-        };
-        !thread.ranks.is_empty() && self.members.values().any(|member| stood_for_it(&member.thread))
     }
 
     fn assign_lane(&mut self, member: &mut Member) {

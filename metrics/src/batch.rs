@@ -24,6 +24,8 @@ pub struct Batch {
     pub threads: Vec<ThreadReport>,
     /// Threads of a large job that have long been blocked, and are left out until they run again.
     pub dormant_threads: u32,
+    /// Where ids cannot tell, since ranks have been folded or hosts merged. Once a stream has it, every later batch does.
+    pub newcomers: Option<crate::Newcomers>,
     pub moments: Vec<Moment>,
     /// The measurements that were on, with their rates. What is missing here was not measured, and is not zero.
     pub rates: BTreeMap<Measurement, f64>,
@@ -44,6 +46,8 @@ pub struct Batch {
     pub probe_problems: Vec<ProbeProblem>,
     /// One for each event that the user named.
     pub events: Vec<crate::EventReport>,
+    /// One for each host whose ranks have the profiling layer, even while [`Measurement::Messages`] is off.
+    pub messages: Vec<crate::MessageReport>,
     pub lost_samples: u64,
     /// What newly turned out to be hidden.
     pub limits: Vec<Limit>,
