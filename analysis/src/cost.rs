@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use whyslow_consultant::{ProfileRow, View};
-use whyslow_metrics::{LaneId, Wait};
+use whyslow_metrics::{Lane, LaneId, Wait};
 
 /// A thread that is at work for less of its life than this merely idles or supervises.
 const WORKING_PART: f64 = 0.05;
@@ -42,7 +42,7 @@ pub enum Threads {
 pub struct Costs<'a> {
     view: &'a View,
     threads: Threads,
-    /// The chosen lanes that are one thread each.
+    /// The chosen lanes that are one thread each, or one in each of their ranks.
     pub(crate) compared: BTreeSet<LaneId>,
 }
 
@@ -71,12 +71,13 @@ impl<'a> Costs<'a> {
 }
 
 pub(crate) fn is_one_thread(view: &View, lane: LaneId) -> bool {
-    view.lanes.get(usize::from(lane.0)).is_some_and(|lane| lane.tid.is_some())
+    view.lanes.get(usize::from(lane.0)).is_some_and(Lane::is_distinct)
 }
 
-/// A file may hold any number. These can be summed and squared.
+/// The job's own rows, without its launchers'. A file may hold any number, but these can be summed and squared.
 pub fn sound_rows(view: &View) -> impl Iterator<Item = &ProfileRow> {
-    view.profile.iter().filter(|row| row.time_s > 0.0 && row.time_s < 1e15)
+    let is_launcher = |row: &ProfileRow| view.lanes.get(usize::from(row.lane.0)).is_some_and(|lane| lane.is_launcher);
+    view.profile.iter().filter(move |row| row.time_s > 0.0 && row.time_s < 1e15 && !is_launcher(row))
 }
 
 pub(crate) fn time_at_work_s(row: &ProfileRow) -> f64 {

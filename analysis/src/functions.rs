@@ -7,6 +7,7 @@ use whyslow_consultant::View;
 use whyslow_metrics::{Frame, Function, LaneId};
 
 use crate::cost::{Cost, Costs, Threads, is_one_thread};
+use crate::ranks::{Cohort, cohorts};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FunctionTable {
@@ -42,7 +43,7 @@ pub struct Times {
     pub costliest_line: Option<(Arc<str>, u32)>,
 }
 
-/// A thread that never ran the function counts as zero.
+/// A thread that never ran the function counts as zero. Each of the ranks that were folded into one has their mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     pub mean_s: f64,
@@ -55,7 +56,9 @@ pub struct Spread {
 impl FunctionTable {
     pub fn new(view: &View, threads: Threads) -> Self {
         let costs = Costs::new(view, threads);
-        let mut table = Self { threads: costs.compared.len(), ..Self::default() };
+        let cohorts = cohorts(view, costs.compared.iter().copied());
+        let threads = cohorts.iter().map(|cohort| cohort.ranks.copies()).sum::<f64>() as usize;
+        let mut table = Self { threads, ..Self::default() };
         let mut tallies = HashMap::<&Arc<Function>, FunctionTally>::new();
         let (mut met_functions, mut met_frames) = (HashSet::new(), HashSet::new());
         for (row, cost) in costs.rows() {
@@ -83,7 +86,7 @@ impl FunctionTable {
                 }
             }
         }
-        table.functions = tallies.into_iter().map(|(function, tally)| tally.finish(function, table.threads)).collect();
+        table.functions = tallies.into_iter().map(|(function, tally)| tally.finish(function, &cohorts)).collect();
         table.functions.sort_by(|a, b| {
             let greater = |a: &Times, b: &Times| b.cost.total_s().total_cmp(&a.cost.total_s());
             greater(&a.exclusive, &b.exclusive)
@@ -101,11 +104,11 @@ struct FunctionTally<'a> {
 }
 
 impl FunctionTally<'_> {
-    fn finish(self, function: &Arc<Function>, threads: usize) -> FunctionTimes {
+    fn finish(self, function: &Arc<Function>, cohorts: &[Cohort]) -> FunctionTimes {
         FunctionTimes {
             function: Arc::clone(function),
-            exclusive: self.exclusive.finish(threads),
-            inclusive: self.inclusive.finish(threads),
+            exclusive: self.exclusive.finish(cohorts),
+            inclusive: self.inclusive.finish(cohorts),
         }
     }
 }
@@ -131,11 +134,18 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn finish(self, threads: usize) -> Times {
-        let times_s = || self.lanes_s.values().copied().chain(std::iter::repeat(0.0)).take(threads);
+    fn finish(self, cohorts: &[Cohort]) -> Times {
         let spread = (!self.lanes_s.is_empty()).then(|| {
-            let mean_s = times_s().sum::<f64>() / threads as f64;
-            let variance = times_s().map(|time_s| (time_s - mean_s).powi(2)).sum::<f64>() / threads as f64;
+            let part_s = |(lane, part): &(LaneId, f64)| self.lanes_s.get(lane).map_or(0.0, |time_s| time_s * part);
+            let each = |cohort: &Cohort| (cohort.lanes.iter().map(part_s).sum(), cohort.ranks.copies());
+            let weighted: Vec<(f64, f64)> = cohorts.iter().map(each).collect();
+            let threads: f64 = weighted.iter().map(|(_, copies)| copies).sum();
+            let mean = |of: &dyn Fn(f64) -> f64| {
+                weighted.iter().map(|(time_s, copies)| of(*time_s) * copies).sum::<f64>() / threads
+            };
+            let mean_s = mean(&|time_s| time_s);
+            let variance = mean(&|time_s| (time_s - mean_s).powi(2));
+            let times_s = || weighted.iter().map(|(time_s, _)| *time_s);
             Spread {
                 mean_s,
                 deviation_s: variance.sqrt(),

@@ -18,6 +18,8 @@ pub use source::{Freshness, SourceFile, open_regular};
 
 pub mod compare;
 pub mod events;
+pub mod messages;
 pub mod probes;
+pub mod ranks;
 pub mod resources;
 pub mod timeline;

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use whyslow_consultant::View;
 use whyslow_metrics::{Axis, Bucket, Cell, Function, Measurement, Metric, State, Wait};
 
+use crate::cost::sound_rows;
 use crate::histograms::combine;
 use crate::timeline::Activity;
 pub use period::Period;
@@ -87,8 +88,8 @@ impl Resources {
         let mut nodes = vec![node(Resource::Job)];
         let mut indices = FxHashMap::<(usize, Resource), usize>::default();
         let (mut placed, mut whole) = (Times::default(), Times::default());
-        let has_hosts = view.lanes.windows(2).any(|pair| pair[0].host != pair[1].host);
-        for row in view.profile.iter().filter(|row| row.time_s.is_finite() && row.time_s > 0.0) {
+        let levels = resource::Levels::of(view);
+        for row in sound_rows(view) {
             let times = Times::of(row.state, row.time_s);
             whole.add(&times);
             if resource::has_place(row, axis) {
@@ -98,7 +99,7 @@ impl Resources {
                 continue;
             }
             nodes[0].times.add(&times);
-            resource::descend(view, row, axis, has_hosts, &divides, |parent, resource| {
+            resource::descend(view, row, axis, &levels, &divides, |parent, resource| {
                 let index = *indices.entry((parent, resource)).or_insert_with_key(|(_, resource)| {
                     let index = nodes.len();
                     nodes.push(node(resource.clone()));
@@ -172,14 +173,14 @@ impl Resources {
         let focus = node.resource.focus()?;
         let kept = |metric| view.usage.cell(metric, &focus);
         self.period.clip(match metric {
-            Metric::TotalTime => total(Activity::ALL.map(|activity| kept(activity.metric())))?,
+            Metric::TotalTime => total(Activity::COUNTED.map(|activity| kept(activity.metric())))?,
             _ => kept(metric)?.clone(),
         })
     }
 }
 
 /// A kind of time that never occurred has no cell. A gap in any other is a gap in their sum.
-fn total(parts: [Option<&Cell>; Activity::ALL.len()]) -> Option<Cell> {
+fn total(parts: [Option<&Cell>; Activity::COUNTED.len()]) -> Option<Cell> {
     let histograms: Vec<_> = parts.iter().flatten().map(|cell| &cell.histogram).collect();
     let histogram = combine(&histograms, |buckets| {
         let covered_s = buckets.iter().map(|bucket| bucket.covered_s).fold(f64::INFINITY, f64::min);

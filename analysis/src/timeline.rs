@@ -1,11 +1,11 @@
 //! What each lane did over time, and how many processors the job kept at work.
 
 use whyslow_consultant::{Span, View};
-use whyslow_metrics::{Bucket, Focus, Histogram, LaneId, MachineFocus, Metric};
+use whyslow_metrics::{Bucket, Focus, Histogram, Lane, LaneId, MachineFocus, Metric};
 
 use crate::histograms::combine;
 
-/// The states of a thread, as coarsely as counters tell them apart.
+/// The states of a thread, as coarsely as a timeline shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
     Computing,
@@ -14,10 +14,19 @@ pub enum Activity {
     Waiting,
     /// Waiting for a processor.
     Queued,
+    /// Inside MPI. In a [`Mix`] it is taken out of waiting.
+    Mpi,
 }
 
 impl Activity {
-    pub const ALL: [Self; 4] = [Self::Computing, Self::Kernel, Self::Waiting, Self::Queued];
+    pub const ALL: [Self; 5] = [Self::Computing, Self::Kernel, Self::Waiting, Self::Queued, Self::Mpi];
+    /// Those that counters tell apart. Their metrics add up to the total.
+    pub const COUNTED: [Self; 4] = [Self::Computing, Self::Kernel, Self::Waiting, Self::Queued];
+
+    /// Those that this run can have.
+    pub fn of(view: &View) -> &'static [Self] {
+        if view.lanes.iter().any(|lane| !lane.ranks.is_empty()) { &Self::ALL } else { &Self::COUNTED }
+    }
 
     pub fn metric(self) -> Metric {
         match self {
@@ -25,6 +34,7 @@ impl Activity {
             Self::Kernel => Metric::SystemTime,
             Self::Waiting => Metric::WaitTime,
             Self::Queued => Metric::ProcessorWait,
+            Self::Mpi => Metric::MpiTime,
         }
     }
 }
@@ -61,9 +71,16 @@ impl<'a> Track<'a> {
 
     /// Absent where the lane had no thread, or was not measured.
     pub fn mix(&self, span: Span) -> Option<Mix> {
-        let shares =
-            self.0.map(|histogram| histogram?.over(span[0]..span[1]).value().filter(|share| share.is_finite()));
-        shares.iter().any(Option::is_some).then(|| Mix(shares.map(|share| share.unwrap_or(0.0).clamp(0.0, 1.0))))
+        let buckets = self.0.map(|histogram| histogram.map(|it| it.over(span[0]..span[1])).unwrap_or_default());
+        let shares = buckets.map(|bucket| bucket.value().filter(|share| share.is_finite()));
+        shares.iter().any(Option::is_some).then(|| {
+            let mut shares = shares.map(|share| share.unwrap_or(0.0).clamp(0.0, 1.0));
+            let (waiting, mpi) = (Activity::Waiting as usize, Activity::Mpi as usize);
+            // Its history starts only with the lane's first call.
+            shares[mpi] = (buckets[mpi].total_s / buckets[waiting].covered_s).max(0.0).min(shares[waiting]);
+            shares[waiting] -= shares[mpi];
+            Mix(shares)
+        })
     }
 
     /// The mix in each of `steps` equal parts of the span.
@@ -76,6 +93,15 @@ impl<'a> Track<'a> {
 /// The ids of the run's lanes, in order.
 pub fn lanes(view: &View) -> impl Iterator<Item = LaneId> {
     (0..=u16::MAX).take(view.lanes.len()).map(LaneId)
+}
+
+/// Ranks in order, then other threads, then pools, and launchers last.
+pub fn lanes_in_order(view: &View) -> Vec<(LaneId, &Lane)> {
+    let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).collect();
+    in_order.sort_by_key(|(_, lane)| {
+        (lane.is_launcher, lane.ranks.is_empty(), &lane.ranks, lane.pid.is_none(), lane.pid, lane.tid)
+    });
+    in_order
 }
 
 /// The mean number of processors that did useful work.
@@ -97,7 +123,7 @@ pub fn utilisation(view: &View) -> Histogram {
 
 #[cfg(test)]
 mod tests {
-    use whyslow_metrics::{HostId, Lane};
+    use whyslow_metrics::HostId;
 
     use super::*;
 
@@ -111,7 +137,7 @@ mod tests {
             [(0, 0.0..4.0, Activity::Computing), (1, 0.0..4.0, Activity::Waiting), (1, 4.0..20.0, Activity::Kernel)]
         {
             let focus = Focus { machine: MachineFocus::Thread(LaneId(lane)), ..Focus::default() };
-            for activity in Activity::ALL {
+            for activity in Activity::COUNTED {
                 view.grid.record(activity.metric(), &focus, span.clone(), f64::from(activity == doing));
             }
         }
@@ -126,6 +152,15 @@ mod tests {
         assert_eq!(mains(0), [Some(Activity::Computing), None]);
         assert_eq!(mains(1), [Some(Activity::Waiting), Some(Activity::Kernel)]);
         assert_eq!(mains(2), [None, None]);
+    }
+
+    #[test]
+    fn time_in_mpi_is_taken_out_of_waiting() {
+        let mut view = two_lanes();
+        let focus = Focus { machine: MachineFocus::Thread(LaneId(1)), ..Focus::default() };
+        view.grid.record(Metric::MpiTime, &focus, 1.0..4.0, 1.0);
+        let mix = Track::new(&view, LaneId(1)).mix([0.0, 4.0]).unwrap();
+        assert_eq!([Activity::Waiting, Activity::Mpi].map(|it| (mix.share(it) * 100.0).round()), [25.0, 75.0]);
     }
 
     #[test]

@@ -9,10 +9,16 @@ use crate::labels;
 /// What is measured, and where. A part of the focus is empty where it is not narrowed.
 pub(crate) const HEADINGS: [&str; 8] = ["unit", "metric", "scope", "code", "module", "process", "thread", "object"];
 
-/// Each cell with its text under [`HEADINGS`].
-pub(crate) fn cells(view: &View) -> impl Iterator<Item = ([String; HEADINGS.len()], &Cell)> {
+/// More of the focus. These come last in a row, since earlier releases lacked them.
+pub(crate) const RANK_HEADINGS: [&str; 2] = ["host", "ranks"];
+
+/// Each cell with its text under [`HEADINGS`] and [`RANK_HEADINGS`].
+pub(crate) fn cells(view: &View) -> impl Iterator<Item = ([String; HEADINGS.len()], [String; 2], &Cell)> {
     [("share", &view.grid), ("threads", &view.usage)].into_iter().flat_map(move |(unit, grid)| {
-        grid.cells().map(move |(metric, focus, cell)| (describe(view, unit, metric, focus), cell))
+        grid.cells().map(move |(metric, focus, cell)| {
+            let lane = if let MachineFocus::Thread(id) = focus.machine { labels::lane(view, id) } else { None };
+            (describe(view, unit, metric, focus), [labels::host(view, lane).to_owned(), labels::ranks(lane)], cell)
+        })
     })
 }
 
@@ -42,7 +48,7 @@ fn describe(view: &View, unit: &str, metric: Metric, focus: &Focus) -> [String; 
     let (process, thread) = match &focus.machine {
         MachineFocus::All => ("", String::new()),
         MachineFocus::Process(name) => (name.as_str(), String::new()),
-        MachineFocus::Thread(id) => (labels::process(labels::lane(view, *id)), labels::thread(labels::lane(view, *id))),
+        MachineFocus::Thread(id) => (labels::process(labels::lane(view, *id)), labels::thread(view, *id)),
     };
     let object = focus.object.as_ref().map_or("", |object| &object.name);
     [unit, &labels::keyword(metric), scope, &code, module, process, &thread, object].map(str::to_owned)

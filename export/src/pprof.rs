@@ -55,7 +55,9 @@ impl<'a> Tables<'a> {
         let lane = labels::lane(view, row.lane);
         let texts = [
             ("process", Some(labels::process(lane).to_owned())),
-            ("thread", Some(labels::thread(lane))),
+            ("thread", Some(labels::thread(view, row.lane))),
+            ("rank", Some(labels::ranks(lane))),
+            ("host", Some(labels::host(view, lane).to_owned())),
             ("state", Some(labels::state(row.state))),
             ("phase", Some(labels::phase(row.phase).to_string())),
             ("object", row.object.as_ref().map(|object| object.name.clone())),

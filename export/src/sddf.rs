@@ -39,19 +39,33 @@ pub fn sddf(run: &Run) -> String {
         let fields = [
             Int("phase", labels::phase(row.phase)),
             Text("process", labels::process(lane)),
-            Text("thread", &labels::thread(lane)),
+            Text("thread", &labels::thread(view, row.lane)),
             Text("state", &labels::state(row.state)),
             Text("path", &path.join(" => ")),
             Text("object", row.object.as_ref().map_or("", |object| &object.name)),
             Int("samples", row.samples),
             Double("time_s", row.time_s),
             Double("critical_s", row.critical_s),
+            Text("host", labels::host(view, lane)),
+            Text("ranks", &labels::ranks(lane)),
         ];
         file.record("Profile", "Thread time at one call path, and the part that the job's end waited for", &fields);
     }
-    for (number, (description, cell)) in (1..).zip(cells::cells(view)) {
+    for message in view.messages.iter().flat_map(|messages| &messages.timeline) {
+        let fields = [
+            Int("from", message.from.into()),
+            Int("to", message.to.into()),
+            Int("tag", message.tag.try_into().unwrap_or(u64::MAX)),
+            Int("bytes", message.bytes),
+            Double("sent_s", message.sent_s),
+            Double("received_s", message.received_s),
+        ];
+        file.record("Message", "A sampled message between two ranks", &fields);
+    }
+    for (number, (description, ranks, cell)) in (1..).zip(cells::cells(view)) {
         let mut fields = vec![Int("cell", number)];
-        fields.extend(cells::HEADINGS.iter().zip(&description).map(|(heading, text)| Text(heading, text)));
+        let texts = cells::HEADINGS.iter().zip(&description).chain(cells::RANK_HEADINGS.iter().zip(&ranks));
+        fields.extend(texts.map(|(heading, text)| Text(heading, text)));
         file.record("Cell", "One metric at one focus", &fields);
         for ([start_s, end_s], bucket) in cells::buckets(view, &cell.histogram) {
             let Some(value) = cells::value(bucket) else { continue };

@@ -1,9 +1,10 @@
 //! Chrome's trace JSON. A run keeps histograms and no events, so every edge of a slice here is a bucket's.
 
 use serde_json::{Value, json};
+use whyslow_analysis::ranks::thread_number;
 use whyslow_analysis::timeline::{self, Activity, Mix, Track};
-use whyslow_consultant::{Span, View};
-use whyslow_metrics::{Focus, Histogram, LaneId, MachineFocus};
+use whyslow_consultant::{PairedMessage, Span, View};
+use whyslow_metrics::{Focus, Histogram, Lane, LaneId, MachineFocus, Ranks};
 use whyslow_report::names;
 use whyslow_store::Run;
 
@@ -23,17 +24,33 @@ pub fn trace(run: &Run) -> String {
     trace.counters(view);
     trace.phases(view);
     trace.findings(view);
+    let mut mains = Vec::new();
     for (pid, lanes) in (JOB + 1..).zip(labels::processes(view)) {
         for (index, (id, lane)) in lanes.into_iter().enumerate() {
             if index == 0 {
-                let real_pid = lane.pid.map(|pid| format!(" {pid}")).unwrap_or_default();
-                trace.name("process_name", pid, 0, &format!("{}{real_pid}", lane.process));
+                trace.name("process_name", pid, 0, &process_name(view, lane));
             }
-            let row = trace.row(pid, &labels::thread(Some(lane)));
+            let row = trace.row(pid, &labels::thread(view, id));
+            if !lane.ranks.is_empty() && thread_number(&view.lanes, id) == 0 {
+                mains.push(Main { ranks: &lane.ranks, track: Track::new(view, id), pid, tid: row.tid });
+            }
             trace.states(row, view, id);
         }
     }
+    trace.messages(view, &mains);
     names::safe_json(&format!("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}", trace.events.join(",\n")))
+}
+
+fn process_name(view: &View, lane: &Lane) -> String {
+    let name = match lane.pid {
+        _ if !lane.ranks.is_empty() => format!("{} ({})", lane.ranks.label(), lane.process),
+        Some(pid) => format!("{} {pid}", lane.process),
+        None => lane.process.clone(),
+    };
+    match labels::host(view, Some(lane)) {
+        "" => name,
+        host => format!("{name} on {host}"),
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +65,14 @@ struct Row {
     tid: u64,
     /// Where its latest slice ended. Slices must not overlap.
     end: u64,
+}
+
+/// The row of some ranks' main thread.
+struct Main<'a> {
+    ranks: &'a Ranks,
+    track: Track<'a>,
+    pid: u64,
+    tid: u64,
 }
 
 impl Trace {
@@ -82,7 +107,7 @@ impl Trace {
     /// A counter cannot show a gap, so these are only what is always measured.
     fn counters(&mut self, view: &View) {
         self.counter(view, "processors at work", &timeline::utilisation(view));
-        for activity in Activity::ALL {
+        for &activity in Activity::of(view) {
             if let Some(cell) = view.usage.cell(activity.metric(), &Focus::default()) {
                 self.counter(view, &format!("threads {}", word(activity)), &cell.histogram);
             }
@@ -122,6 +147,24 @@ impl Trace {
         }
     }
 
+    /// An arrow's ends must lie in slices, so a message from before its ranks had rows is left out.
+    fn messages(&mut self, view: &View, mains: &[Main]) {
+        let row = |rank: u32, at_s: f64| {
+            mains.iter().rfind(|main| main.ranks.contains(rank) && main.track.mix([at_s, at_s + 1e-6]).is_some())
+        };
+        for (id, message) in (1_u64..).zip(view.messages.iter().flat_map(|messages| &messages.timeline)) {
+            let PairedMessage { from, to, tag, bytes, sent_s, received_s } = *message;
+            let Some((sender, receiver)) = row(from, sent_s).zip(row(to, received_s)) else { continue };
+            for (phase, main, at_s) in [("s", sender, sent_s), ("f", receiver, received_s.max(sent_s))] {
+                self.push(&json!({
+                    "ph": phase, "bp": "e", "cat": "message", "name": "message", "id": id,
+                    "pid": main.pid, "tid": main.tid, "ts": microseconds(at_s),
+                    "args": { "from": from, "to": to, "tag": tag, "bytes": bytes },
+                }));
+            }
+        }
+    }
+
     fn states(&mut self, mut row: Row, view: &View, lane: LaneId) {
         let track = Track::new(view, lane);
         for (span, measured_s) in stretches(view, lane, &track) {
@@ -131,7 +174,7 @@ impl Trace {
                 Some(_) => "mixed".to_owned(),
                 None => "stopped or unknown".to_owned(),
             };
-            let mut args: Value = Activity::ALL.iter().map(|&activity| (word(activity), mix.share(activity))).collect();
+            let mut args: Value = Activity::of(view).iter().map(|&it| (word(it), mix.share(it))).collect();
             args["measured_s"] = measured_s.into();
             self.slice(&mut row, "state", &name, span, &args);
         }
@@ -173,5 +216,6 @@ fn word(activity: Activity) -> &'static str {
         Activity::Kernel => "in the kernel",
         Activity::Waiting => "waiting",
         Activity::Queued => "queued",
+        Activity::Mpi => "in MPI",
     }
 }

@@ -5,8 +5,8 @@ use rusqlite::{Connection, Statement, params};
 use serde::Serialize;
 use serde_json::{Map, Number, Value};
 use whyslow_analysis::probes::{self, Site};
-use whyslow_analysis::{FunctionTable, Threads, events};
-use whyslow_metrics::{Cell, CodeFocus, Focus, Function, Lane, MachineFocus, Metric};
+use whyslow_analysis::{FunctionTable, Threads, events, ranks};
+use whyslow_metrics::{Cell, CodeFocus, Focus, Function, Lane, MachineFocus, Ranks};
 use whyslow_report::names::quoted;
 use whyslow_store::{Ending, Run};
 
@@ -31,6 +31,9 @@ macro_rules! view {
     };
 }
 
+// After the macro, which it uses.
+mod mpi;
+
 pub(crate) const VIEWS: &[View] = &[
     view!(runs(Run { info, view }), for summary in [&view.summary] => {
         command: TEXT = info.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
@@ -46,10 +49,15 @@ pub(crate) const VIEWS: &[View] = &[
         threads: INTEGER = positive(summary.threads),
         processes: INTEGER = positive(summary.processes),
         processors_used: REAL = (summary.threads > 0).then_some(summary.processors_used),
-        load_balance: REAL = summary.efficiency.map(|efficiency| efficiency.load_balance),
-        parallel_efficiency: REAL = summary.efficiency.map(|efficiency| efficiency.parallel),
+        load_balance: REAL = ranks::load_balance(summary),
+        parallel_efficiency: REAL = ranks::parallel_efficiency(summary),
         overhead: REAL = (summary.elapsed_s > 0.0).then_some(summary.overhead.observed),
         too_short: INTEGER = summary.too_short,
+        rank_count: INTEGER = positive(ranks::count(view).into()),
+        host_count: INTEGER = u32::try_from(ranks::host_count(summary)).ok(),
+        communication_efficiency: REAL = summary.ranks.map(|ranks| ranks.communication),
+        messages_sent: INTEGER = view.messages.as_ref().and_then(|it| i64::try_from(it.sent.messages).ok()),
+        bytes_sent: INTEGER = view.messages.as_ref().and_then(|it| i64::try_from(it.sent.bytes).ok()),
     }),
     view!(tags(run), for (key, text) in &run.info.tags => {
         key: TEXT = key,
@@ -60,7 +68,7 @@ pub(crate) const VIEWS: &[View] = &[
         },
         text: TEXT = text,
     }),
-    view!(findings(Run { view, .. }), for (rank, finding) in (1..).zip(&view.findings) => {
+    view!(findings(run @ Run { view, .. }), for (rank, finding) in (1..).zip(&view.findings) => {
         rank: INTEGER = rank,
         hypothesis: TEXT = finding.hypothesis,
         title: TEXT = finding.title,
@@ -88,6 +96,12 @@ pub(crate) const VIEWS: &[View] = &[
         cause_line: INTEGER = finding.cause.as_ref().and_then(|cause| cause.place.line).filter(|line| *line > 0),
         evidence: TEXT = json(&finding.evidence),
         advice: TEXT = finding.advice,
+        focus_rank: INTEGER = finding.focus.ranks.sole(),
+        focus_ranks: TEXT = listed(&finding.focus.ranks),
+        focus_host: TEXT = ranks::confining_host(run, finding.focus.host),
+        cause_rank: INTEGER = finding.cause.as_ref().and_then(|cause| cause.place.ranks.sole()),
+        cause_ranks: TEXT = finding.cause.as_ref().and_then(|cause| listed(&cause.place.ranks)),
+        cause_host: TEXT = finding.cause.as_ref().and_then(|cause| ranks::confining_host(run, cause.place.host)),
     }),
     view!(functions(run), for times in FunctionTable::new(&run.view, Threads::Working).functions => {
         function: TEXT = times.function.name,
@@ -130,6 +144,9 @@ pub(crate) const VIEWS: &[View] = &[
         thread: TEXT = entry.lane.and_then(|lane| lane.thread.as_ref()),
         tid: INTEGER = entry.lane.and_then(|lane| lane.tid),
         object: TEXT = entry.focus.object.as_ref().map(|object| &object.name),
+        focus_rank: INTEGER = entry.lane.and_then(|lane| lane.ranks.sole()),
+        focus_ranks: TEXT = entry.lane.and_then(|lane| listed(&lane.ranks)),
+        focus_host: TEXT = entry.lane.and_then(|lane| ranks::confining_host(run, Some(lane.host))),
     }),
     view!(histograms(run), for (entry, (index, bucket)) in entries(run).iter().flat_map(|entry| {
         std::iter::repeat(entry).zip((0_u32..).zip(entry.cell.histogram.buckets()))
@@ -198,6 +215,10 @@ pub(crate) const VIEWS: &[View] = &[
         amount: REAL = at.part.amount,
         samples: INTEGER = positive(at.part.samples),
     }),
+    mpi::RANKS,
+    mpi::HOSTS,
+    mpi::MESSAGES,
+    mpi::MESSAGE_SAMPLES,
 ];
 
 /// A line for each view, such as `tags: run, key, value, text`.
@@ -255,8 +276,13 @@ fn entries(Run { view, .. }: &Run) -> Vec<Entry<'_>> {
     entries.collect()
 }
 
-fn name_of(metric: Metric) -> Option<String> {
-    serde_json::to_value(metric).ok()?.as_str().map(Into::into)
+/// Such as "0, 2-63".
+fn listed(ranks: &Ranks) -> Option<String> {
+    (!ranks.is_empty()).then(|| ranks.to_string())
+}
+
+fn name_of(variant: impl Serialize) -> Option<String> {
+    serde_json::to_value(variant).ok()?.as_str().map(Into::into)
 }
 
 /// A number only in JSON's strict form, so that `007` and `nan` stay as they were typed.

@@ -28,5 +28,6 @@ pub(crate) fn tell(page: &mut Page, indent: &str, cycle: &[Place]) {
 
 fn thread(place: &Place) -> String {
     let name = place.thread.as_deref().unwrap_or("?");
-    place.tid.map_or_else(|| name.to_owned(), |tid| unbroken(&format!("{name} ({tid})")))
+    let thread = place.tid.map_or_else(|| name.to_owned(), |tid| unbroken(&format!("{name} ({tid})")));
+    if place.ranks.is_empty() { thread } else { format!("{thread} of {}", place.ranks.label()) }
 }

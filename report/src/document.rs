@@ -8,7 +8,7 @@ use crate::page::{Line, Page, Tone};
 use crate::probes::section::{Account, Room, accounts};
 use crate::story::{Story, stories};
 use crate::text::{self, Medium};
-use crate::{deadlock, events, finding, opening, place, stack, timing};
+use crate::{deadlock, events, finding, messages, opening, place, stack, timing};
 
 const MOST_STORIES: usize = 20;
 const MOST_FRAMES: usize = 24;
@@ -28,6 +28,7 @@ pub(crate) struct Document<'a> {
     pub(crate) others: Vec<Line>,
     pub(crate) probes: Vec<Account<'a>>,
     pub(crate) events: Vec<(&'a EventView, Vec<Line>)>,
+    pub(crate) messages: Vec<Line>,
     pub(crate) coverage: Vec<Line>,
 }
 
@@ -77,6 +78,7 @@ impl<'a> Document<'a> {
                     .iter()
                     .map(|event| (event, paragraphs(|page| events::tell(page, event, &run.view, MOST_STORIES)))),
             ),
+            messages: paragraphs(|page| run.view.messages.iter().for_each(|sampled| messages::write(page, sampled))),
             coverage: paragraphs(|page| text::coverage(page, &run.view)),
         }
     }

@@ -8,7 +8,7 @@ use crate::place::{self, with_short_names};
 use crate::story::Story;
 use crate::text::Medium;
 use crate::words::{self, count, duration, percent};
-use crate::{deadlock, timing};
+use crate::{deadlock, ranks, timing};
 
 const INDENT: &str = "   ";
 const MOST_LINKED: usize = 3;
@@ -19,7 +19,7 @@ pub fn progress_line(finding: &Finding, colour: bool) -> String {
     let mut page = Page::new(usize::MAX);
     let found = (Faint, format!("whyslow: found at {}: ", duration(finding.confirmed_at_s)));
     let verdict = if finding.harmless { ", but not delaying the job" } else { "" };
-    let size = format!("{}, {} of {} time{verdict}", whereabouts(finding), percent(finding.share), whose(finding));
+    let size = format!("{}, {} of {}{verdict}", whereabouts(finding), percent(finding.share), whose_time(finding));
     page.paragraph(
         "",
         &[found, (Strong, title(finding)), (Plain, if finding.cycle.is_empty() { size } else { String::new() })],
@@ -77,7 +77,7 @@ pub(crate) fn tell_linked(page: &mut Page, story: &Story, view: &View, medium: M
 }
 
 pub(crate) fn one_line(finding: &Finding) -> String {
-    format!("{}{}, {} of {} time", title(finding), whereabouts(finding), percent(finding.share), whose(finding))
+    format!("{}{}, {} of {}", title(finding), whereabouts(finding), percent(finding.share), whose_time(finding))
 }
 
 pub(crate) fn title(finding: &Finding) -> String {
@@ -97,8 +97,16 @@ fn whereabouts(finding: &Finding) -> String {
     }
 }
 
-fn whose(finding: &Finding) -> String {
-    if finding.threads > 1 { format!("{} threads'", finding.threads) } else { "one thread's".to_owned() }
+/// What the finding's share is of, such as "2 threads' time".
+pub fn whose_time(finding: &Finding) -> String {
+    let ranks = &finding.focus.ranks;
+    match (ranks.count(), finding.threads) {
+        (0, ..=1) => "one thread's time".to_owned(),
+        (0, threads) => format!("{threads} threads' time"),
+        (count, threads) if threads > count => format!("{threads} threads' time in {}", ranks.label()),
+        (1, _) => format!("{}'s time", ranks.label()),
+        _ => format!("the time of {}", ranks.label()),
+    }
 }
 
 fn saving(gain: f64, summary: &Summary) -> String {
@@ -111,25 +119,28 @@ fn saving(gain: f64, summary: &Summary) -> String {
 /// The share, who causes it, and the evidence.
 pub(crate) fn account(finding: &Finding, summary: &Summary) -> String {
     let share = unbroken(&words::share(finding.share, finding.interval));
-    let (who, their) = match finding.threads {
-        threads @ 2.. => (format!("{threads} threads spend"), "their"),
-        _ if summary.threads > 1 => ("One thread spends".to_owned(), "its"),
-        _ => ("The job spends".to_owned(), "its"),
-    };
+    let (who, is_plural) = ranks::bearers(finding, summary).unwrap_or_else(|| match finding.threads {
+        threads @ 2.. => (format!("{threads} threads"), true),
+        _ if summary.threads > 1 => ("one thread".to_owned(), false),
+        _ => ("the job".to_owned(), false),
+    });
+    let (spend, their) = if is_plural { ("spend", "their") } else { ("spends", "its") };
     let is_throughout = finding.when.is_empty() || timing::is_whole_run(&finding.when, summary.elapsed_s);
-    let who = if is_throughout { who } else { format!("For that part of the run, {}", who.to_lowercase()) };
-    let mut text = format!("{who} {share} of {their} time {}", finding.activity);
+    let who = if is_throughout { words::capitalised(&who) } else { format!("For that part of the run, {who}") };
+    let mut text = format!("{who} {spend} {share} of {their} time {}", finding.activity);
     let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
     let figures: Vec<String> = measured.map(|(key, value)| words::figure(key, *value)).collect();
     if !figures.is_empty() {
         text += &format!(" ({})", figures.join(", "));
     }
     if let Some(cause) = &finding.cause {
-        text += &format!(", while {}", blame(cause, &finding.slow_threads, summary));
+        text += &format!(", while {}", blame(finding, cause, summary));
     }
     text.push('.');
+    text += &ranks::other_calls(finding);
     // At a barrier there is no doubt that the threads which still work are the ones waited for.
-    if finding.cause.as_ref().is_some_and(|cause| cause.inferred) && finding.slow_threads.is_empty() {
+    let is_sure = !finding.slow_threads.is_empty() || ranks::is_cause_sure(finding, summary);
+    if finding.cause.as_ref().is_some_and(|cause| cause.inferred) && !is_sure {
         text += " That cause is inferred from who was working at the time.";
     }
     if finding.outside_job {
@@ -141,7 +152,17 @@ pub(crate) fn account(finding: &Finding, summary: &Summary) -> String {
     text
 }
 
-fn blame(cause: &Cause, slow_threads: &[u32], summary: &Summary) -> String {
+fn blame(finding: &Finding, cause: &Cause, summary: &Summary) -> String {
+    let place = place::brief(&cause.place).map(|place| format!(" in {place}")).unwrap_or_default();
+    format!("{} {}{place}", blame_subject(finding, cause, summary), cause.activity)
+}
+
+/// Who is waited for, with its verb: "the main thread is", "ranks 4-7 are".
+fn blame_subject(finding: &Finding, cause: &Cause, summary: &Summary) -> String {
+    if let Some(culprits) = ranks::culprits(finding, cause, summary) {
+        return culprits;
+    }
+    let slow_threads = &finding.slow_threads[..];
     let who = match slow_threads {
         [_, _, ..] if slow_threads.len() <= MOST_LINKED => {
             format!("one of threads {}", slow_threads.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
@@ -149,8 +170,7 @@ fn blame(cause: &Cause, slow_threads: &[u32], summary: &Summary) -> String {
         [_, _, ..] => format!("one of {} slower threads", slow_threads.len()),
         _ => place::task(&cause.place, summary).unwrap_or_else(|| "another thread".to_owned()),
     };
-    let place = place::brief(&cause.place).map(|place| format!(" in {place}")).unwrap_or_default();
-    format!("{who} is {}{place}", cause.activity)
+    format!("{who} is")
 }
 
 fn linked_account(finding: &Finding, summary: &Summary) -> String {

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 
 use serde::{Serialize, Serializer};
+use whyslow_analysis::ranks;
 use whyslow_consultant as view;
+use whyslow_metrics::Ranks;
 use whyslow_store::{Ending, Run};
 
 use crate::events::json::Event;
+use crate::hosts;
+use crate::messages::json::Messages;
 use crate::names::safe_json;
 use crate::probes::{self, json::Probes};
 
@@ -55,12 +59,16 @@ struct Report<'a> {
     elapsed_s: Seconds,
     overhead: Overhead,
     summary: Summary<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hosts: Vec<hosts::Json<'a>>,
     limits: Vec<String>,
     findings: Vec<Finding<'a>>,
     #[serde(flatten)]
     probes: Probes<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     events: Vec<Event<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Messages<'a>>,
 }
 
 #[derive(Serialize)]
@@ -77,11 +85,15 @@ struct Summary<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     processes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    ranks: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     processors_used: Option<Number<2>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     load_balance: Option<Fraction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     parallel_efficiency: Option<Fraction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    communication_efficiency: Option<Fraction>,
     breakdown: Vec<Part<'a>>,
     #[serde(skip_serializing_if = "Not::not")]
     too_short: bool,
@@ -123,6 +135,8 @@ struct Finding<'a> {
     cycle: Vec<Place<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     slow_threads: Option<&'a [u32]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_calls: Vec<Place<'a>>,
     #[serde(skip_serializing_if = "Not::not")]
     outside_job: bool,
     evidence: BTreeMap<&'a str, f64>,
@@ -152,6 +166,10 @@ struct Place<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    rank: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ranks: Option<&'a Ranks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     process: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pid: Option<u32>,
@@ -177,7 +195,7 @@ struct Cause<'a> {
 }
 
 impl<'a> Report<'a> {
-    fn of(Run { info, view }: &'a Run) -> Self {
+    fn of(run @ Run { info, view }: &'a Run) -> Self {
         let (exit_status, signal) = match info.ending {
             Some(Ending::Exited(status)) => (Some(status), None),
             Some(Ending::Signalled(signal)) => (None, Some(signal)),
@@ -198,21 +216,19 @@ impl<'a> Report<'a> {
             signal,
             elapsed_s: Number(view.summary.elapsed_s),
             overhead: Overhead { budget: Number(overhead.budget), observed: Number(overhead.observed) },
-            summary: Summary::of(&view.summary),
+            summary: Summary::of(view),
+            hosts: hosts::json(&view.summary),
             limits: limits.chain(view.probes.iter().filter_map(probes::limit)).collect(),
-            findings: view
-                .findings
-                .iter()
-                .map(|finding| Finding::of(finding, view.findings.len(), known(info.host.as_str())))
-                .collect(),
+            findings: view.findings.iter().map(|finding| Finding::of(finding, run)).collect(),
             probes: Probes::of(view),
             events: view.events.iter().map(Event::of).collect(),
+            messages: view.messages.as_ref().map(Messages::of),
         }
     }
 }
 
 impl<'a> Summary<'a> {
-    fn of(summary: &'a view::Summary) -> Self {
+    fn of(view @ view::View { summary, .. }: &'a view::View) -> Self {
         let part = |part: &'a view::Part| Part { activity: &part.activity, share: Number(part.share) };
         let not_tested = |gap: &'a view::NotTested| NotTested { topic: &gap.topic, reason: &gap.reason };
         Self {
@@ -220,8 +236,10 @@ impl<'a> Summary<'a> {
             threads: known(summary.threads),
             processes: known(summary.processes),
             processors_used: (summary.threads > 0).then_some(Number(summary.processors_used)),
-            load_balance: summary.efficiency.map(|efficiency| Number(efficiency.load_balance)),
-            parallel_efficiency: summary.efficiency.map(|efficiency| Number(efficiency.parallel)),
+            ranks: known(ranks::count(view)),
+            load_balance: ranks::load_balance(summary).map(Number),
+            parallel_efficiency: ranks::parallel_efficiency(summary).map(Number),
+            communication_efficiency: summary.ranks.map(|ranks| Number(ranks.communication)),
             breakdown: summary.breakdown.iter().map(part).collect(),
             too_short: summary.too_short,
             ruled_out: &summary.ruled_out,
@@ -231,7 +249,7 @@ impl<'a> Summary<'a> {
 }
 
 impl<'a> Finding<'a> {
-    fn of(finding: &'a view::Finding, findings: usize, host: Option<&'a str>) -> Self {
+    fn of(finding: &'a view::Finding, run: &'a Run) -> Self {
         let measured = finding.evidence.iter().filter(|(_, value)| value.is_finite());
         Self {
             hypothesis: &finding.hypothesis,
@@ -243,16 +261,17 @@ impl<'a> Finding<'a> {
             interval: finding.interval.map(Number),
             confirmed_at_s: Number(finding.confirmed_at_s),
             when: finding.when.iter().map(|span| span.map(Number)).collect(),
-            focus: Place::of(&finding.focus, host),
+            focus: Place::of(&finding.focus, run),
             spread: finding.spread,
             cause: finding.cause.as_ref().map(|cause| Cause {
-                place: Place::of(&cause.place, host),
+                place: Place::of(&cause.place, run),
                 activity: &cause.activity,
                 inferred: cause.inferred,
-                finding: cause.finding.filter(|&index| index < findings),
+                finding: cause.finding.filter(|&index| index < run.view.findings.len()),
             }),
-            cycle: finding.cycle.iter().map(|place| Place::of(place, host)).collect(),
+            cycle: finding.cycle.iter().map(|place| Place::of(place, run)).collect(),
             slow_threads: known(finding.slow_threads.as_slice()),
+            other_calls: finding.other_calls.iter().map(|place| Place::of(place, run)).collect(),
             outside_job: finding.outside_job,
             evidence: measured.map(|(name, value)| (name.as_str(), four_digits(*value))).collect(),
             advice: &finding.advice,
@@ -261,7 +280,7 @@ impl<'a> Finding<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn of(place: &'a view::Place, host: Option<&'a str>) -> Self {
+    fn of(place: &'a view::Place, run: &'a Run) -> Self {
         Self {
             function: place.function.as_deref(),
             file: place.file.as_deref(),
@@ -272,7 +291,9 @@ impl<'a> Place<'a> {
             stack: known(place.stack.as_slice()),
             truncated: place.truncated,
             call: place.call.as_deref(),
-            host,
+            host: ranks::confining_host(run, place.host),
+            rank: place.ranks.sole(),
+            ranks: Some(&place.ranks).filter(|ranks| ranks.count() > 1),
             process: place.process.as_deref(),
             pid: place.pid,
             thread: place.thread.as_deref(),

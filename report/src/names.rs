@@ -1,7 +1,8 @@
 //! Names from the job, made safe and short enough to print.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use whyslow_metrics::{Lane, Object};
+use whyslow_analysis::ranks::thread_number;
+use whyslow_metrics::{Lane, LaneId, Object};
 
 const FUNCTION_COLUMNS: usize = 48;
 
@@ -98,9 +99,16 @@ fn without_generics(name: &str) -> String {
     plain
 }
 
-/// Not yet safe to print.
-pub fn lane_name(lane: &Lane) -> String {
+/// Such as "worker 812", "rank 3" or "ranks 1-63 thread 1". Not yet safe to print.
+pub fn lane_name(lanes: &[Lane], id: LaneId) -> String {
+    let Some(lane) = lanes.get(usize::from(id.0)) else { return "(unknown thread)".to_owned() };
     match lane.tid {
+        _ if lane.is_launcher => format!("{} (launcher)", lane.process),
+        _ if !lane.ranks.is_empty() => match (thread_number(lanes, id), &lane.thread) {
+            (0, _) => lane.ranks.label(),
+            (number, Some(name)) if *name != lane.process => format!("{} {name} {number}", lane.ranks.label()),
+            (number, _) => format!("{} thread {number}", lane.ranks.label()),
+        },
         Some(tid) => format!("{} {tid}", lane.thread.as_ref().unwrap_or(&lane.process)),
         None => format!("{} (pool)", lane.process),
     }

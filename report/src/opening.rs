@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use unicode_width::UnicodeWidthStr;
+use whyslow_analysis::{ranks, sound_rows};
 use whyslow_consultant::{ExperimentView, Status, Summary, View};
 use whyslow_store::{Ending, Run, RunInfo};
 
@@ -10,7 +11,7 @@ use crate::names::{self, base_name, elide, quoted, safe};
 use crate::page::Tone::{Plain, Strong, Warning};
 use crate::page::{Page, unbroken};
 use crate::text::Medium;
-use crate::words::{count, duration, fine_percent, percent};
+use crate::words::{count, duration, exact, fine_percent, percent};
 
 const COMMAND_COLUMNS: usize = 48;
 const SMALLEST_PART: f64 = 0.01;
@@ -26,9 +27,10 @@ pub(crate) fn write(page: &mut Page, Run { info, view }: &Run, medium: Medium) {
     };
     let pid = info.pid.filter(|_| info.attached).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
     let elapsed = unbroken(&duration(summary.elapsed_s));
-    let rest = format!("{pid} {verb} {elapsed}{}{}.{}", tasks(summary), breakdown(summary), cost(summary));
+    let rest = format!("{pid} {verb} {elapsed}{}{}.{}", tasks(view), breakdown(summary), cost(summary));
     page.paragraph("", &[(Strong, command(&info.command)), (Plain, rest)]);
-    page.sentence("", Plain, &efficiency(summary));
+    page.sentence("", Plain, &crate::ranks::efficiency(summary).unwrap_or_else(|| efficiency(summary)));
+    page.sentence("", Warning, &crate::hosts::missing(summary).unwrap_or_default());
     if medium != Medium::Live {
         page.sentence("", Warning, &caveats(info).join(" "));
     }
@@ -81,7 +83,19 @@ pub(crate) fn command(words: &[String]) -> String {
     line
 }
 
-fn tasks(summary: &Summary) -> String {
+fn tasks(view: &View) -> String {
+    let tasks = match ranks::count(view) {
+        0 => threads(&view.summary),
+        1 => " on 1 rank".to_owned(),
+        ranks => format!(" on {} ranks", exact(ranks.into())),
+    };
+    match ranks::host_count(&view.summary) {
+        ..=1 => tasks,
+        hosts => format!("{tasks} on {hosts} hosts"),
+    }
+}
+
+fn threads(summary: &Summary) -> String {
     match (summary.threads, summary.processes) {
         (..=1, _) => String::new(),
         (threads, ..=1) => format!(" on {threads} threads"),
@@ -154,9 +168,7 @@ fn signal_name(signal: i32) -> String {
 /// The functions most often sampled while the job's end waited for them, or while they ran.
 fn glimpses(view: &View) -> Option<String> {
     let mut samples = BTreeMap::<&str, u64>::new();
-    for row in
-        view.profile.iter().filter(|row| row.samples > 0 && (row.critical_s > 0.0 || row.state.is_on_processor()))
-    {
+    for row in sound_rows(view).filter(|row| row.samples > 0 && (row.critical_s > 0.0 || row.state.is_on_processor())) {
         if let Some(frame) = row.stack.as_ref().and_then(|stack| stack.own_frame()) {
             let total = samples.entry(&frame.function.name).or_default();
             *total = total.saturating_add(row.samples);

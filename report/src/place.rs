@@ -6,6 +6,7 @@ use whyslow_metrics::Function;
 use crate::names::{self, base_name, elide};
 use crate::page::Tone::{Code, Faint, Plain};
 use crate::page::{Span, unbroken};
+use crate::ranks;
 
 const CALLERS: usize = 3;
 const CALLERS_COLUMNS: usize = 30;
@@ -58,8 +59,16 @@ pub(crate) fn brief(place: &Place) -> Option<String> {
     Some(detail.map_or_else(|| name.clone(), |detail| format!("{name} ({detail})")))
 }
 
-/// The thread or process, where the job has others to tell it from.
+/// The thread or process, where the job has others to tell it from. Ranks are named by the sentences themselves.
 pub(crate) fn task(place: &Place, summary: &Summary) -> Option<String> {
+    if !place.ranks.is_empty() {
+        let thread = place.thread.as_ref().filter(|_| place.thread != place.process && place.tid != place.pid);
+        return thread.map(|thread| format!("thread {thread}"));
+    }
+    thread_or_process(place, summary).map(|task| task + &ranks::on_host(place, summary))
+}
+
+fn thread_or_process(place: &Place, summary: &Summary) -> Option<String> {
     let named = |kind: &str, name: &str, id: Option<u32>| match id {
         Some(id) => format!("{kind} {name} ({id})"),
         None => format!("{kind} {name}"),

@@ -38,7 +38,7 @@ pub(crate) fn stories(findings: &[Finding]) -> Vec<Story<'_>> {
 }
 
 fn has_own_fix(wait: &Finding, cause: &Finding) -> bool {
-    let is_structural = wait.hypothesis.starts_with("wait/lock") || wait.hypothesis.starts_with("parallel/");
+    let is_structural = ["wait/lock", "parallel/", "mpi/"].iter().any(|kind| wait.hypothesis.starts_with(kind));
     is_structural && !wait.harmless && wait.gain >= cause.gain / 3.0
 }
 

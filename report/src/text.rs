@@ -10,7 +10,7 @@ use crate::page::Tone::{Faint, Plain, Strong};
 use crate::page::{Line, Page, unbroken};
 use crate::story::{Story, stories};
 use crate::words::count;
-use crate::{events, finding, opening, probes};
+use crate::{events, finding, hosts, messages, opening, probes};
 
 const MOST_STORIES: usize = 5;
 pub(crate) const NARROWEST: usize = 80;
@@ -81,6 +81,11 @@ fn lay_out(run: &Run, width: usize, medium: Medium) -> Page {
         probes::section::write(&mut page, &run.view, width.min(WIDEST));
     }
 
+    if let Some(sampled) = &run.view.messages {
+        page.gap();
+        messages::write(&mut page, sampled);
+    }
+
     events::write(&mut page, &run.view, MOST_STORIES);
 
     page.gap();
@@ -121,6 +126,9 @@ pub(crate) fn coverage(page: &mut Page, view: &View) {
         if !list.is_empty() {
             page.paragraph("", &[(Strong, label.to_owned()), (Plain, list + ".")]);
         }
+    }
+    if let Some(clocks) = hosts::clocks(&view.summary) {
+        page.paragraph("", &[(Strong, "Clocks: ".to_owned()), (Plain, clocks)]);
     }
     for limit in &view.limits {
         page.sentence("Note: ", Plain, limit);

@@ -44,6 +44,17 @@ pub fn exact(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", exact(count / 1000), count % 1000) }
 }
 
+/// Such as "16 B" or "1.5 MiB".
+pub fn bytes(bytes: f64) -> String {
+    let units = (0..).zip(["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
+    let mut figures = units.map(|(power, unit)| (bytes / 1024_f64.powi(power), unit));
+    match figures.find(|(figure, _)| (0.0..1023.5).contains(figure)) {
+        Some((figure @ ..9.95, unit)) => format!("{figure:.1} {unit}").replace(".0", ""),
+        Some((figure, unit)) => format!("{figure:.0} {unit}"),
+        None => "? B".to_owned(),
+    }
+}
+
 pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
         0.0 => "0%".to_owned(),
@@ -91,12 +102,18 @@ pub fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 pub fn activity(activity: Activity) -> &'static str {
     match activity {
         Activity::Computing => "computing",
         Activity::Kernel => "kernel",
         Activity::Waiting => "waiting",
         Activity::Queued => "waiting for a processor",
+        Activity::Mpi => "in MPI",
     }
 }
 

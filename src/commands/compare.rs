@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use whyslow_analysis::compare::{Comparison, Part, Side};
+use whyslow_analysis::ranks;
 use whyslow_consultant::View;
 use whyslow_metrics::LaneId;
 use whyslow_report::compare;
@@ -31,7 +32,7 @@ pub(crate) struct Arguments {
     /// Compare two phases of one run, by share. The first phase is 1
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
     phases: Vec<String>,
-    /// Compare two ranks of one run
+    /// Compare two MPI ranks of one run
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
     ranks: Vec<u32>,
     /// How much identical runs may differ on a quiet machine [default: 10]
@@ -45,10 +46,10 @@ pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let before = whyslow_store::load(&arguments.before)?;
     let after = arguments.after.as_deref().map(whyslow_store::load).transpose()?;
     let view = &before.view;
-    let [first, second] = match (&arguments.threads[..], &arguments.phases[..]) {
-        ([first, second], _) => [thread(view, first)?, thread(view, second)?],
-        (_, [first, second]) => [phase(view, first)?, phase(view, second)?],
-        _ if !arguments.ranks.is_empty() => bail!("this run has no ranks; compare two of its threads with --threads"),
+    let [first, second] = match (&arguments.threads[..], &arguments.phases[..], &arguments.ranks[..]) {
+        ([first, second], ..) => [thread(view, first)?, thread(view, second)?],
+        (_, [first, second], _) => [phase(view, first)?, phase(view, second)?],
+        (.., [first, second]) => [rank(view, *first)?, rank(view, *second)?],
         _ => [Part::Whole; 2],
     };
     let sides = [Side::new(&before, first), Side::new(after.as_ref().unwrap_or(&before), second)];
@@ -79,6 +80,14 @@ fn thread(view: &View, wanted: &str) -> anyhow::Result<Part> {
             listed(&threads)
         ),
         (None, _) => bail!("several threads are named {}; give one of the ids {}", safe(wanted), listed(&by_name)),
+    }
+}
+
+fn rank(view: &View, wanted: u32) -> anyhow::Result<Part> {
+    match ranks::all(view) {
+        all if all.contains(wanted) => Ok(Part::Rank(wanted)),
+        all if all.is_empty() => bail!("this run has no ranks; compare two of its threads with --threads"),
+        all => bail!("this run has no rank {wanted}; it has {}", all.label()),
     }
 }
 

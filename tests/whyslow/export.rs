@@ -2,7 +2,7 @@
 
 mod output;
 mod readers;
-mod runs;
+pub(crate) mod runs;
 mod travel;
 
 use std::path::PathBuf;

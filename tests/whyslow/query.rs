@@ -13,14 +13,15 @@ const VIEWS: [(&str, &str); 8] = [
     (
         "runs",
         "command tags host pid started_unix_s attached complete exit_status signal elapsed_s threads processes \
-         processors_used load_balance parallel_efficiency overhead too_short",
+         processors_used load_balance parallel_efficiency overhead too_short rank_count host_count \
+         communication_efficiency messages_sent bytes_sent",
     ),
     ("tags", "key value text"),
     (
         "findings",
         "rank hypothesis title gain gain_s share share_low share_high harmless confirmed_at_s held_s function file \
          line module function_group call process pid thread tid object cause_function cause_file cause_line evidence \
-         advice",
+         advice focus_rank focus_ranks focus_host cause_rank cause_ranks cause_host",
     ),
     (
         "functions",
@@ -30,7 +31,7 @@ const VIEWS: [(&str, &str); 8] = [
     (
         "cells",
         "cell metric focus unit mean min max latest measured_s function inclusive module function_group process pid \
-         thread tid object",
+         thread tid object focus_rank focus_ranks focus_host",
     ),
     ("histograms", "cell metric focus unit start_s end_s value measured_s"),
     ("phases", "phase start_s end_s"),

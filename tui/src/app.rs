@@ -182,16 +182,17 @@ impl App {
     }
 
     fn obey(&mut self, input: Input) -> Option<Order> {
+        let offered = Tab::of(&self.world.run.view);
         match input {
             Input::Char('q') => return self.quit(),
             Input::Char(key @ ('n' | 't' | 'b' | 'p' | 'P' | 'w' | 'A' | 'V')) => return self.steer(key),
             Input::Char('?') => self.overlay = Some(Overlay::Help(Help::default())),
             Input::Char('/') => self.ask(Question::Filter),
-            Input::Char(digit @ '1'..='7') => self.open(Tab::ALL[digit as usize - '1' as usize]),
-            Input::NextTab => self.open(self.world.tab.next()),
-            Input::PreviousTab => self.open(self.world.tab.previous()),
+            Input::Char(digit @ '1'..='8') => self.open(*offered.get(digit as usize - '1' as usize)?),
+            Input::NextTab => self.open(self.world.tab.next(offered)),
+            Input::PreviousTab => self.open(self.world.tab.previous(offered)),
             Input::Gesture(Gesture::Click(at)) if self.tab_bar.contains(at) => {
-                self.open(tabs::at(at.x - self.tab_bar.x)?);
+                self.open(tabs::at(offered, at.x - self.tab_bar.x)?);
             }
             Input::Gesture(Gesture::Back) if !self.world.filter().is_empty() => self.world.filter().clear(),
             _ => {

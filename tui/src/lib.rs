@@ -9,6 +9,7 @@ mod chrome;
 mod cursor;
 mod findings;
 mod grid;
+mod mpi;
 mod orders;
 mod output;
 mod pane;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use whyslow_consultant::{Place, Steer};
+use whyslow_metrics::Frame;
 use whyslow_store::Run;
 
 use crate::theme::Theme;
@@ -75,6 +76,10 @@ pub(crate) struct SourceTarget {
 impl SourceTarget {
     pub(crate) fn of(place: &Place) -> Option<Self> {
         Some(Self { function: place.function.clone()?, module: place.module.clone(), line: place.line })
+    }
+
+    pub(crate) fn of_frame(frame: &Frame) -> Self {
+        Self { function: frame.function.name.clone(), module: Some(frame.function.module.clone()), line: frame.line }
     }
 }
 

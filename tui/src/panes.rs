@@ -3,6 +3,7 @@
 use crate::chrome::tabs::Tab;
 use crate::findings::FindingsPane;
 use crate::grid::GridPane;
+use crate::mpi::MpiPane;
 use crate::orders::{Control, Options};
 use crate::output::OutputPane;
 use crate::pane::Pane;
@@ -19,6 +20,7 @@ pub(crate) struct Panes {
     timeline: TimelinePane,
     pub(crate) output: OutputPane,
     probes: ProbesPane,
+    mpi: MpiPane,
 }
 
 impl Panes {
@@ -31,6 +33,7 @@ impl Panes {
             timeline: TimelinePane::default(),
             output: OutputPane::new(options.output.clone()),
             probes: ProbesPane::default(),
+            mpi: MpiPane::default(),
         }
     }
 
@@ -43,6 +46,7 @@ impl Panes {
             Tab::Timeline => &mut self.timeline,
             Tab::Output => &mut self.output,
             Tab::Probes => &mut self.probes,
+            Tab::Mpi => &mut self.mpi,
         }
     }
 }

@@ -21,6 +21,7 @@ pub(crate) struct Theme {
     pub(crate) waiting: Style,
     /// Waiting for a processor.
     pub(crate) queued: Style,
+    pub(crate) mpi: Style,
 }
 
 impl Theme {
@@ -51,6 +52,7 @@ impl Theme {
             // Plain blue cannot be read on black in the palettes of xterm and the Linux console.
             waiting: tint(Color::LightBlue),
             queued: tint(Color::Magenta),
+            mpi: tint(Color::Yellow),
         }
     }
 

@@ -2,14 +2,15 @@
 
 mod draw;
 pub(crate) mod labels;
+mod messages;
 mod window;
 
 use std::collections::BTreeMap;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use whyslow_analysis::timeline::{lanes, utilisation};
-use whyslow_consultant::Span;
+use whyslow_analysis::timeline::{lanes_in_order, utilisation};
+use whyslow_consultant::{HostState, Span};
 use whyslow_metrics::{Histogram, HostId, Lane, LaneId};
 use whyslow_report::words::duration;
 
@@ -60,28 +61,26 @@ impl TimelinePane {
     fn show_source(&self, scene: &Scene) -> Option<Reaction> {
         let (_, lane) = self.selected_lane(scene)?;
         Some(match lane.latest.as_ref().and_then(|latest| latest.frame.as_ref()) {
-            Some(frame) => Reaction::ShowSource(SourceTarget {
-                function: frame.function.name.clone(),
-                module: Some(frame.function.module.clone()),
-                line: frame.line,
-            }),
+            Some(frame) => Reaction::ShowSource(SourceTarget::of_frame(frame)),
             None => Reaction::Say("This thread has not been seen in the job's own code.".to_owned()),
         })
     }
 }
 
-/// The lanes that pass the filter, under their hosts where there are several. Pools come last.
+/// The lanes that pass the filter, under their hosts where there are several. Hosts with no lane of their own come last.
 fn entries(scene: &Scene) -> Vec<Entry> {
     let view = &scene.run.view;
     let mut hosts: BTreeMap<HostId, Vec<Entry>> = view.summary.hosts.iter().map(|host| (host.id, Vec::new())).collect();
-    let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).collect();
-    in_order.sort_by_key(|(_, lane)| (lane.pid.is_none(), lane.pid, lane.tid));
-    for (id, lane) in in_order {
+    for (id, lane) in lanes_in_order(view) {
         let call = lane.latest.as_ref().map(|latest| labels::call(latest, usize::MAX)).unwrap_or_default();
-        let is_admitted = [&labels::lane_name(lane), &lane.process, &call].into_iter().any(|text| scene.admits(text));
+        let texts = [&labels::lane_name(&view.lanes, id), &lane.process, &call];
+        let is_admitted = texts.into_iter().any(|text| scene.admits(text));
         hosts.entry(lane.host).or_default().extend(is_admitted.then_some(Entry::Lane(id)));
     }
     let has_several = hosts.len() > 1;
+    let is_silent = |id: HostId| view.summary.hosts.iter().any(|host| host.id == id && host.state == HostState::Silent);
+    let mut hosts = Vec::from_iter(hosts);
+    hosts.sort_by_cached_key(|(id, lanes)| (lanes.is_empty(), lanes.is_empty() && !is_silent(*id)));
     hosts.into_iter().flat_map(|(id, lanes)| has_several.then_some(Entry::Host(id)).into_iter().chain(lanes)).collect()
 }
 

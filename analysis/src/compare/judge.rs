@@ -45,7 +45,7 @@ impl<'s, 'a> Judge<'s, 'a> {
         let whole_jobs = sides.iter().all(|side| side.is_whole_job() && side.duration_s > 0.0)
             && before.run.info.ending == after.run.info.ending
             && !matches!(before.run.info.ending, Some(Ending::Signalled(_)));
-        let basis = if whole_jobs || matches!(before.part, Part::Thread(_)) { Basis::Seconds } else { Basis::Share };
+        let basis = if whole_jobs || before.part.is_task() { Basis::Seconds } else { Basis::Share };
         let scales = sides.each_ref().map(|it| if basis == Basis::Share { ratio(1.0, it.duration_s) } else { 1.0 });
         // Shared caches and cores slow down even the time on a processor.
         let load = (4.0 * before.machine_share().max(after.machine_share())).min(1.0);
@@ -116,7 +116,7 @@ impl<'s, 'a> Judge<'s, 'a> {
         let (low, high) = if seen[0] < seen[1] { (0, 1) } else { (1, 0) };
         let margin = self.margin(subject, measures, seen[high]);
         let gap = seen[high] - seen[low];
-        let threads = if matches!(sides[0].part, Part::Thread(_)) { 1.0 } else { threads.max(1.0) };
+        let threads = if sides[0].part.is_task() { 1.0 } else { threads.max(1.0) };
         let unseen = [0, 1].map(|side| measures[side].unseen_s * scales[side]);
 
         let mut blind = [0, 1].map(|side| sides[side].is_too_short().then_some(Doubt::TooShort).or(blind[side]));
@@ -225,7 +225,7 @@ impl<'s, 'a> Judge<'s, 'a> {
         };
         let mut growths = BTreeMap::new();
         for (side, factor) in self.sides.iter().zip([-self.scales[0], self.scales[1]]) {
-            for row in side.rows.iter().filter(|row| subject.metric.includes(row.raw.state)) {
+            for row in side.rows.iter().filter(|row| subject.includes(row.raw.state)) {
                 let Some((name, module)) = place(row) else { continue };
                 let key = (name, shared_module(module, self.sides));
                 growths.entry(key).or_insert(Growth { name, module, growth: 0.0 }).growth +=

@@ -10,17 +10,28 @@ use whyslow_store::Run;
 use super::Doubt;
 use super::subject::{base_name, source_name};
 use crate::cost::sound_rows;
+use crate::ranks::thread_number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Whole,
     Thread(LaneId),
+    Rank(u32),
     Phase(u32),
+}
+
+impl Part {
+    /// Whether it runs beside the part that it is compared with, so that their seconds compare.
+    pub(super) fn is_task(self) -> bool {
+        matches!(self, Self::Thread(_) | Self::Rank(_))
+    }
 }
 
 /// A row of the profile, with the names that survive a rebuild.
 pub(super) struct Row<'a> {
     pub(super) raw: &'a ProfileRow,
+    /// The part of `raw` that is this side's: less than all for a rank that was folded with others.
+    pub(super) weight: f64,
     /// The function that is charged, and its module.
     pub(super) own: Option<(&'a str, &'a str)>,
     pub(super) process: &'a str,
@@ -31,7 +42,7 @@ pub(super) struct Row<'a> {
 pub struct Side<'a> {
     pub run: &'a Run,
     pub part: Part,
-    /// The elapsed time, or a thread's life.
+    /// The elapsed time, or the life of a thread or a rank.
     pub duration_s: f64,
     /// The part of it that was lost to other jobs, quotas and stops.
     pub machine_s: f64,
@@ -41,19 +52,30 @@ pub struct Side<'a> {
     pub(super) processes: BTreeSet<&'a str>,
 }
 
+impl Row<'_> {
+    pub(super) fn time_s(&self) -> f64 {
+        self.raw.time_s * self.weight
+    }
+}
+
 impl<'a> Side<'a> {
     pub fn new(run: &'a Run, part: Part) -> Self {
         let view = &run.view;
-        let rows = sound_rows(view).filter(|row| match part {
-            Part::Whole => true,
-            Part::Thread(lane) => row.lane == lane,
-            Part::Phase(phase) => row.phase == phase,
-        });
-        let rows = rows.map(|raw| {
+        let weight = |row: &ProfileRow| match part {
+            Part::Whole => Some(1.0),
+            Part::Thread(lane) => (row.lane == lane).then_some(1.0),
+            Part::Rank(rank) => {
+                let ranks = &view.lanes.get(usize::from(row.lane.0))?.ranks;
+                ranks.contains(rank).then(|| 1.0 / ranks.copies())
+            }
+            Part::Phase(phase) => (row.phase == phase).then_some(1.0),
+        };
+        let rows = sound_rows(view).filter_map(|raw| Some((raw, weight(raw)?))).map(|(raw, weight)| {
             let own = raw.stack.as_ref().and_then(|stack| stack.own_function());
             let object = raw.object.as_ref().filter(|it| it.kind != ObjectKind::Lock || !it.name.starts_with("0x"));
             Row {
                 raw,
+                weight,
                 own: own.map(|function| (source_name(&function.name), base_name(&function.module))),
                 process: view.lanes.get(usize::from(raw.lane.0)).map_or("", |lane| &lane.process),
                 object: object.map(|object| object.name.as_str()),
@@ -62,7 +84,8 @@ impl<'a> Side<'a> {
         let rows: Vec<Row> = rows.collect();
         let duration_s = sound(match part {
             Part::Whole => view.summary.elapsed_s,
-            Part::Thread(_) => rows.iter().map(|row| row.raw.time_s).sum(),
+            Part::Thread(_) => rows.iter().map(Row::time_s).sum(),
+            Part::Rank(_) => of_main_thread(run, &rows).map(Row::time_s).sum(),
             Part::Phase(id) => {
                 let spans = view.phases.iter().filter(|phase| phase.id == id).flat_map(|phase| &phase.spans);
                 spans.map(|[start, end]| end - start).sum()
@@ -117,10 +140,16 @@ impl<'a> Side<'a> {
     }
 }
 
+fn of_main_thread<'r, 'a>(run: &'r Run, rows: &'r [Row<'a>]) -> impl Iterator<Item = &'r Row<'a>> {
+    rows.iter().filter(|row| thread_number(&run.view.lanes, row.raw.lane) == 0)
+}
+
 fn machine_s(run: &Run, part: Part, rows: &[Row]) -> f64 {
+    let rows: Vec<&Row> =
+        if matches!(part, Part::Rank(_)) { of_main_thread(run, rows).collect() } else { rows.iter().collect() };
     let lost_s = |wanted: fn(State) -> bool| -> f64 {
-        let rows = rows.iter().map(|row| row.raw).filter(|row| wanted(row.state));
-        rows.map(|row| if matches!(part, Part::Thread(_)) { row.time_s } else { sound(row.critical_s) }).sum()
+        let rows = rows.iter().filter(|row| wanted(row.raw.state));
+        rows.map(|row| if part.is_task() { row.time_s() } else { sound(row.raw.critical_s) }).sum()
     };
     // Threads that crowd each other are the job's doing, and only a finding's gain tells the two apart.
     let is_shortage = |finding: &&Finding| {

@@ -3,7 +3,7 @@
 use whyslow_consultant::{Finding, View};
 use whyslow_metrics::{CodeFocus, Group, Metric, State, Wait};
 
-use super::side::{Part, Row, Side, ratio, sound};
+use super::side::{Row, Side, ratio, sound};
 use crate::cost::time_at_work_s;
 
 /// What compilers add to the names of their copies of a function.
@@ -56,9 +56,14 @@ impl<'a> Subject<'a> {
             // These are no states, so the time that holds them stands in.
             Metric::StallTime | Metric::SmallCallTime => Metric::UserTime,
             Metric::DeadlockTime => Metric::LockWait,
+            // One finding holds every kind of wait that its cause is behind.
+            metric if metric.is_about_ranks() => Metric::RankWait,
+            Metric::SmallMessageTime => Metric::TransferTime,
             metric => metric,
         };
-        if metric.is_about_team() || Metric::ProcessorWait == metric || Metric::ThrottledTime == metric {
+        let is_in_one_call = metric == Metric::RankWait && finding.other_calls.is_empty();
+        let is_of_whole_job = metric.is_about_team() || matches!(metric, Metric::ProcessorWait | Metric::ThrottledTime);
+        if is_of_whole_job && !is_in_one_call {
             return Self { counts_idling: true, ..Self::of_functions(metric, Code::All, sides) };
         }
         let place = &finding.focus;
@@ -82,7 +87,7 @@ impl<'a> Subject<'a> {
 
     pub(super) fn of_functions(metric: Metric, code: Code<'a>, sides: &[Side; 2]) -> Self {
         // That one thread idles is just what sets it apart from another.
-        let counts_idling = matches!(sides[0].part, Part::Thread(_));
+        let counts_idling = sides[0].part.is_task();
         Self { metric, code, objects: Objects::All, process: None, counts_idling }
     }
 
@@ -101,12 +106,18 @@ impl<'a> Subject<'a> {
 
     pub(super) fn time_s(&self, row: &Row) -> f64 {
         let raw = row.raw;
-        if self.counts_idling { raw.time_s } else { time_at_work_s(raw).max(sound(raw.critical_s)).min(raw.time_s) }
+        let at_work_s = time_at_work_s(raw).max(sound(raw.critical_s)).min(raw.time_s);
+        row.weight * if self.counts_idling { raw.time_s } else { at_work_s }
+    }
+
+    /// Small messages are transfers until their sizes have been measured, so the two are one kind here.
+    pub(super) fn includes(&self, state: State) -> bool {
+        self.metric.includes(state) || (self.metric == Metric::TransferTime && Metric::SmallMessageTime.includes(state))
     }
 
     pub(super) fn holds(&self, row: &Row, sides: &[Side; 2]) -> bool {
         let stack = row.raw.stack.as_deref();
-        self.metric.includes(row.raw.state)
+        self.includes(row.raw.state)
             && self.process.is_none_or(|process| process == row.process)
             && match self.code {
                 Code::All => true,
@@ -130,7 +141,7 @@ impl<'a> Subject<'a> {
     /// Whether a row that it does not hold might be its own, had more been seen.
     fn may_hold(&self, row: &Row, spins: bool) -> bool {
         let (state, stack) = (row.raw.state, row.raw.stack.as_deref());
-        let is_of_kind = self.metric.includes(state);
+        let is_of_kind = self.includes(state);
         let may_be_of_kind = match state {
             State::Blocked(Wait::Unknown) => self.is_wait(),
             State::User => stack.is_none() && (spins || self.metric == Metric::AllocatorTime),
@@ -159,7 +170,7 @@ impl<'a> Subject<'a> {
                 let (time_s, samples) = (self.time_s(row), row.raw.samples as f64);
                 let is_sampled = row.raw.stack.is_some();
                 if is_sampled && row.raw.state.wait().is_some() == self.is_wait() {
-                    (pool_s, pool_samples) = (pool_s + row.raw.time_s, pool_samples + samples);
+                    (pool_s, pool_samples) = (pool_s + row.time_s(), pool_samples + samples);
                 }
                 if !self.holds(row, sides) {
                     measure.unseen_s += if self.may_hold(row, spins) { time_s } else { 0.0 };

@@ -1,10 +1,11 @@
 //! The nodes of the three hierarchies, and which of them a row of the profile lies under.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use whyslow_consultant::{ProfileRow, View};
 use whyslow_metrics::{
-    Axis, CodeFocus, Focus, Frame, Function, HostId, LaneId, Loop, MachineFocus, Object, ObjectKind,
+    Axis, CodeFocus, Focus, Frame, Function, HostId, LaneId, Loop, MachineFocus, Object, ObjectKind, Ranks,
 };
 
 /// Tells a node from its siblings, and stays the same as the run grows.
@@ -28,6 +29,8 @@ pub enum Resource {
     Host(HostId),
     /// Every process with this command name. The host is given where there are several.
     Process(String, Option<HostId>),
+    /// One rank, or several that were folded into one. It is left out where it would hold just one thread.
+    Ranks(Ranks),
     Thread(LaneId),
     Kind(ObjectKind),
     Object(Arc<Object>),
@@ -69,12 +72,30 @@ pub(super) fn has_place(row: &ProfileRow, axis: Axis) -> bool {
     }
 }
 
+/// The levels of the machine hierarchy that only some runs need.
+pub(super) struct Levels<'a> {
+    has_hosts: bool,
+    threaded_ranks: BTreeSet<&'a Ranks>,
+}
+
+impl<'a> Levels<'a> {
+    pub(super) fn of(view: &'a View) -> Self {
+        let own = || view.lanes.iter().filter(|lane| !lane.is_launcher);
+        let mut met = BTreeSet::new();
+        let ranks = own().map(|lane| &lane.ranks).filter(|ranks| !ranks.is_empty());
+        Self {
+            has_hosts: own().zip(own().skip(1)).any(|(a, b)| a.host != b.host),
+            threaded_ranks: ranks.filter(|ranks| !met.insert(*ranks)).collect(),
+        }
+    }
+}
+
 /// Visits every node under the root that holds `row`. `enter` takes a parent's index and gives its child's.
 pub(super) fn descend(
     view: &View,
     row: &ProfileRow,
     axis: Axis,
-    has_hosts: bool,
+    levels: &Levels,
     divides: impl Fn(&Function) -> bool,
     mut enter: impl FnMut(usize, Resource) -> usize,
 ) {
@@ -99,9 +120,11 @@ pub(super) fn descend(
         },
         (Axis::Machine, ..) => {
             let process = view.lanes.get(usize::from(row.lane.0)).map_or(ROOT, |lane| {
-                let host = has_hosts.then_some(lane.host);
+                let host = levels.has_hosts.then_some(lane.host);
                 let parent = host.map_or(ROOT, |host| enter(ROOT, Resource::Host(host)));
-                enter(parent, Resource::Process(lane.process.clone(), host))
+                let process = enter(parent, Resource::Process(lane.process.clone(), host));
+                let is_threaded = levels.threaded_ranks.contains(&lane.ranks);
+                if is_threaded { enter(process, Resource::Ranks(lane.ranks.clone())) } else { process }
             });
             enter(process, Resource::Thread(row.lane))
         }

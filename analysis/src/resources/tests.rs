@@ -76,7 +76,7 @@ fn children_add_up_to_their_parent() {
 fn the_total_is_the_sum_of_the_activities() {
     let table = table(&random_view(0), Axis::Machine, None);
     for node in table.nodes() {
-        let sum: f64 = Activity::ALL.iter().filter_map(|activity| table.time_s(node, activity.metric())).sum();
+        let sum: f64 = Activity::COUNTED.iter().filter_map(|activity| table.time_s(node, activity.metric())).sum();
         assert!((table.time_s(node, Metric::TotalTime).unwrap() - sum).abs() < 1e-9, "{node:?}");
     }
 }

@@ -29,6 +29,8 @@ struct Side<'a> {
     complete: bool,
     attached: bool,
     tid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rank: Option<u32>,
     phase: Option<u64>,
     elapsed_s: Seconds,
     lost_to_machine_s: Seconds,
@@ -127,6 +129,7 @@ fn side<'a>(side: &compare::Side<'a>) -> Side<'a> {
         complete: info.complete,
         attached: info.attached,
         tid: side.tid(),
+        rank: if let Part::Rank(rank) = side.part { Some(rank) } else { None },
         phase: if let Part::Phase(id) = side.part { Some(u64::from(id) + 1) } else { None },
         elapsed_s: Number(side.duration_s),
         lost_to_machine_s: Number(side.machine_s),

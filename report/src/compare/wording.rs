@@ -1,6 +1,7 @@
 //! What a comparison says, whatever the format.
 
 use whyslow_analysis::compare::{Basis, Change, Comparison, Difference, Doubt, FindingChange, Part, Side};
+use whyslow_analysis::ranks;
 use whyslow_store::RunInfo;
 
 use crate::names::{self, elide, quoted, safe};
@@ -71,6 +72,7 @@ fn name(side: &Side, of_run: &str) -> String {
     match side.part {
         Part::Whole => of_run.to_owned(),
         Part::Thread(_) => side.tid().map_or("Thread".to_owned(), |tid| format!("Thread {tid}")),
+        Part::Rank(rank) => format!("Rank {rank}"),
         Part::Phase(id) => format!("Phase {}", u64::from(id) + 1),
     }
 }
@@ -200,6 +202,7 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     if before.host != after.host {
         caveats.push(format!("The machines differ: {} before, and {} after.", safe(&before.host), safe(&after.host)));
     }
+    caveats.extend(rank_caveats(comparison));
     let names = if comparison.is_within_run() { &["The run"][..] } else { &["Before", "After"] };
     for (side, name) in comparison.sides.iter().zip(names) {
         let mut notes = opening::caveats(&side.run.info);
@@ -215,6 +218,19 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
         caveats.extend((!notes.is_empty()).then(|| format!("{name}: {}", notes.join(" "))));
     }
     caveats
+}
+
+fn rank_caveats(comparison: &Comparison) -> Vec<String> {
+    let folding = |side: &Side| {
+        let Part::Rank(rank) = side.part else { return None };
+        let latest = side.run.view.lanes.iter().rfind(|lane| lane.ranks.contains(rank))?;
+        let label = (latest.ranks.count() > 1).then(|| latest.ranks.label())?;
+        Some(format!("Rank {rank} has the mean of {label}, which behaved alike and were not kept apart."))
+    };
+    let [before, after] = comparison.sides.each_ref().map(|side| ranks::count(&side.run.view));
+    let counts = (before != after)
+        .then(|| format!("The ranks differ: {before} before, and {after} after. Costs are summed over all of them."));
+    comparison.sides.iter().filter_map(folding).chain(counts).collect()
 }
 
 fn command(info: &RunInfo) -> String {

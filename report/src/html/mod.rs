@@ -3,6 +3,7 @@
 mod chart;
 mod flame;
 mod graph;
+mod mpi;
 mod probes;
 mod timeline;
 
@@ -32,6 +33,7 @@ struct Report<'a> {
     graph: Graph,
     timeline: Timeline,
     flames: Vec<Flame>,
+    ranks: Option<mpi::Table>,
 }
 
 /// The report as a page, with a final newline.
@@ -39,7 +41,7 @@ pub fn html(run: &Run) -> String {
     let (view, document) = (&run.view, Document::new(run));
     let (axis, graph) = (Axis::new(view), Graph::new(view, &document.chapters));
     let (timeline, flames) = (Timeline::new(view, &axis), flame::flames(view));
-    Report { run, document, axis, graph, timeline, flames }.to_string() + "\n"
+    Report { run, document, axis, graph, timeline, flames, ranks: mpi::rank_table(view) }.to_string() + "\n"
 }
 
 impl Report<'_> {

@@ -1,6 +1,7 @@
 //! What each thread did over time, under the number of processors at work.
 
-use whyslow_analysis::timeline::{Activity, Mix, Track, lanes, utilisation};
+use whyslow_analysis::ranks::host_name;
+use whyslow_analysis::timeline::{Activity, Mix, Track, lanes_in_order, utilisation};
 use whyslow_consultant::View;
 
 use super::chart::{Axis, Plot, area};
@@ -12,8 +13,10 @@ const NAME_COLUMNS: usize = 40;
 pub(super) struct Timeline {
     pub(super) processors: Option<Plot>,
     pub(super) most_processors: u32,
+    pub(super) activities: &'static [Activity],
     pub(super) rows: Vec<Row>,
     pub(super) has_pool: bool,
+    pub(super) has_folded_ranks: bool,
     pub(super) left_out: u64,
 }
 
@@ -28,27 +31,34 @@ impl Timeline {
         let used = axis.values(&utilisation(view));
         // Counters are coarse, and a little over a whole number should not double the scale.
         let top = (used.iter().flatten().copied().fold(1.0, f64::max) - 0.05).ceil();
-        let mut in_order: Vec<_> = lanes(view).zip(&view.lanes).take(MOST_LANES).collect();
-        in_order.sort_by_key(|(_, lane)| (lane.host, lane.pid.is_none(), lane.pid, lane.tid));
-        let has_pool = in_order.iter().any(|(_, lane)| lane.tid.is_none());
-        let rows = in_order.into_iter().map(|(id, lane)| Row {
-            name: elide(&lane_name(lane), NAME_COLUMNS),
-            layers: layers(&Track::new(view, id).mixes(axis.span, axis.steps).collect::<Vec<_>>()),
+        let mut in_order = lanes_in_order(view);
+        in_order.retain(|(id, lane)| usize::from(id.0) < MOST_LANES && !lane.is_launcher);
+        let has_pool = in_order.iter().any(|(_, lane)| !lane.is_distinct());
+        let has_folded_ranks = in_order.iter().any(|(_, lane)| lane.ranks.count() > 1);
+        let activities = Activity::of(view);
+        let rows = in_order.into_iter().map(|(id, lane)| {
+            let host = host_name(&view.summary, lane.host).map(|name| format!(" on {name}")).unwrap_or_default();
+            Row {
+                name: elide(&(lane_name(&view.lanes, id) + &host), NAME_COLUMNS),
+                layers: layers(activities, &Track::new(view, id).mixes(axis.span, axis.steps).collect::<Vec<_>>()),
+            }
         });
         Self {
             processors: Plot::new(&used, top),
             most_processors: top as u32,
             rows: rows.collect(),
+            activities,
             has_pool,
+            has_folded_ranks,
             left_out: view.lanes.len().saturating_sub(MOST_LANES) as u64,
         }
     }
 }
 
-fn layers(mixes: &[Option<Mix>]) -> Vec<(Activity, String)> {
+fn layers(activities: &[Activity], mixes: &[Option<Mix>]) -> Vec<(Activity, String)> {
     let layer = |(height, activity): (usize, Activity)| {
-        let top = |mix: Mix| Activity::ALL[..=height].iter().map(|below| mix.share(*below)).sum();
+        let top = |mix: Mix| activities[..=height].iter().map(|below| mix.share(*below)).sum();
         (activity, area(mixes.iter().map(|mix| mix.map_or(0.0, top))))
     };
-    Activity::ALL.into_iter().enumerate().rev().map(layer).collect()
+    activities.iter().copied().enumerate().rev().map(layer).collect()
 }

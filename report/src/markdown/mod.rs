@@ -34,6 +34,11 @@ fn paragraph(line: &Line) -> String {
     line.spans.iter().map(span).collect()
 }
 
+/// In the section on messages, only a call site's line starts with code.
+fn is_item(line: &Line) -> bool {
+    matches!(line.spans.first(), Some((Tone::Code, _)))
+}
+
 fn charts(card: &Card) -> String {
     escape::block(&card.charts.iter().map(|(label, chart)| format!("{label:<11}{chart}")).collect::<Vec<_>>())
 }

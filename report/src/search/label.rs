@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use unicode_width::UnicodeWidthStr;
+use whyslow_analysis::ranks::thread_number;
 use whyslow_consultant::ExperimentView;
 use whyslow_hypotheses::Catalogue;
-use whyslow_metrics::{CodeFocus, Focus, Lane, MachineFocus};
+use whyslow_metrics::{CodeFocus, Focus, Lane, MachineFocus, Ranks};
 
 use super::{Key, Row, Tree};
 use crate::names::{self, base_name, elide, object_name, safe};
@@ -44,7 +45,9 @@ pub fn row_label(row: &Row, tree: &Tree, experiments: &[ExperimentView], lanes: 
             let adds =
                 parent.is_none_or(|parent| parent.hypothesis != shared.hypothesis || parent.focus != shared.focus);
             let what = if adds { format!(", {}", label(&shared, parent, &[])) } else { String::new() };
-            elide(&format!("{} threads alike{what}", row.members.len()), room)
+            let who = ranks_alike(row.members.iter().map(|member| &experiments[*member]), lanes);
+            let who = who.unwrap_or_else(|| format!("{} threads", row.members.len()));
+            elide(&format!("{who} alike{what}"), room)
         }
         Key::Rejected(_) => {
             let mut text = format!("{} ruled out", row.members.len());
@@ -58,6 +61,16 @@ pub fn row_label(row: &Row, tree: &Tree, experiments: &[ExperimentView], lanes: 
             if row.members.len() > MOST_NAMED { text + "…" } else { text }
         }
     }
+}
+
+/// Only where each experiment is on the main thread of some ranks.
+fn ranks_alike<'a>(experiments: impl Iterator<Item = &'a ExperimentView>, lanes: &[Lane]) -> Option<String> {
+    let ranks = |experiment: &ExperimentView| {
+        let MachineFocus::Thread(id) = experiment.focus.machine else { return None };
+        let ranks = &lanes.get(usize::from(id.0))?.ranks;
+        (!ranks.is_empty() && thread_number(lanes, id) == 0).then_some(ranks)
+    };
+    Some(experiments.map(ranks).collect::<Option<Ranks>>()?.label())
 }
 
 fn why(experiment: &ExperimentView, parent: Option<&ExperimentView>) -> Option<String> {
@@ -90,6 +103,7 @@ fn machine(machine: &MachineFocus, lanes: &[Lane]) -> Option<String> {
         MachineFocus::All => return None,
         MachineFocus::Process(name) => format!("in process {name}"),
         MachineFocus::Thread(id) => match lanes.get(usize::from(id.0)) {
+            Some(lane) if !lane.ranks.is_empty() => format!("in {}", names::lane_name(lanes, *id)),
             Some(Lane { tid: Some(tid), pid, process, .. }) if *pid == Some(*tid) => {
                 format!("in the main thread of {process}")
             }

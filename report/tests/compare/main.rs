@@ -2,6 +2,7 @@
 
 mod changes;
 mod formats;
+mod ranks;
 
 use whyslow_analysis::compare::{Comparison, Part, Side, USUAL_NOISE};
 use whyslow_consultant::{Consultant, Input, Settings};
@@ -10,7 +11,10 @@ use whyslow_simulator::{Host, Job, Loop, Step};
 use whyslow_store::{Ending, Run, RunInfo};
 
 fn search(job: &Job, seed: u64) -> Run {
-    let mut host = Host::new(&Job { seed, ..job.clone() });
+    search_on(Host::new(&Job { seed, ..job.clone() }))
+}
+
+fn search_on(mut host: Host) -> Run {
     let settings = Settings { budget: 0.02, threshold: 0.1 };
     let mut consultant = Consultant::new(settings, Catalogue::built_in(), host.capabilities());
     loop {

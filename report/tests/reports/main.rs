@@ -1,9 +1,11 @@
 //! The reports, as their readers see them. After a deliberate change, run with `INSTA_UPDATE=always` and read the diff.
 
 mod browser;
+mod cluster;
 mod html;
 mod markdown;
 mod probes;
+mod ranks;
 mod runs;
 
 use std::path::Path;

@@ -38,7 +38,7 @@ pub(super) fn real() -> (Sandbox, Run) {
 }
 
 /// Saves `job.whyslow`.
-pub(super) fn saved(run: &Run) -> Sandbox {
+pub(crate) fn saved(run: &Run) -> Sandbox {
     let sandbox = Sandbox::new(&[]);
     let mut file = RunFile::create(sandbox.path("job.whyslow")).unwrap();
     file.finish(run).unwrap();

@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use whyslow_consultant::{Phase, Summary};
+use whyslow_analysis::ranks;
+use whyslow_consultant::{Phase, Summary, View};
 use whyslow_report::names::{elide, quoted};
-use whyslow_report::words::{duration, fine_percent};
+use whyslow_report::words::{count, duration, fine_percent};
 
 use crate::orders::Progress;
 use crate::pane::Scene;
@@ -32,7 +33,10 @@ pub(crate) fn draw(area: Rect, buffer: &mut Buffer, scene: &Scene, progress: Pro
             cost(&view.summary, theme),
         ],
     };
-    let spans = facts.into_iter().flatten().flat_map(|fact| [Span::styled(" · ", theme.faint), fact]);
+    let spans = extent(view)
+        .into_iter()
+        .chain(facts.into_iter().flatten())
+        .flat_map(|fact| [Span::styled(" · ", theme.faint), fact]);
     let facts: Line = spans.skip(1).chain([Span::raw(" ")]).collect();
 
     let command: Vec<String> = scene.run.info.command.iter().map(|word| quoted(word)).collect();
@@ -53,6 +57,15 @@ fn state(scene: &Scene, progress: Progress) -> Span<'static> {
         (Progress::Ended, _) => ("cut short", theme.warning),
     };
     Span::styled(state, style.patch(theme.heading))
+}
+
+/// How many hosts there are, or else how many ranks. There is no room for both.
+fn extent(view: &View) -> Option<Span<'static>> {
+    match (ranks::host_count(&view.summary), ranks::count(view)) {
+        (..=1, 0) => None,
+        (..=1, ranks) => Some(count(ranks.into(), "rank").into()),
+        (hosts, _) => Some(count(hosts as u64, "host").into()),
+    }
 }
 
 fn phase(phases: &[Phase]) -> Option<Span<'static>> {

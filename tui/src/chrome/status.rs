@@ -8,6 +8,7 @@ use ratatui::text::Span;
 use ratatui::widgets::Widget;
 use whyslow_consultant::Steer;
 use whyslow_metrics::{Point, Probe};
+use whyslow_report::hosts;
 use whyslow_report::names::elide;
 use whyslow_report::words::{count, fine_percent};
 use whyslow_store::{Ending, Run};
@@ -65,6 +66,8 @@ impl StatusLine {
             _ if run.view.summary.paused => ("The search is paused, and the job runs on.".to_owned(), theme.warning),
             _ => (format!("Searching. {} so far.", tally(run)), theme.faint),
         };
+        let missing = hosts::missing(&run.view.summary).filter(|_| self.message.is_none());
+        let (text, style) = missing.map_or((text.clone(), style), |missing| (format!("{missing} {text}"), theme.hot));
         let area = area.inner(Margin::new(1, 0));
         Span::styled(elide(&text, area.width.into()), style).render(area, buffer);
     }

@@ -4,6 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use whyslow_analysis::ranks;
+use whyslow_consultant::View;
 use whyslow_report::names::elide;
 
 use crate::pane::Scene;
@@ -19,22 +21,29 @@ pub(crate) enum Tab {
     Timeline,
     Output,
     Probes,
+    Mpi,
 }
 
 impl Tab {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Search, Self::Findings, Self::Grid, Self::Source, Self::Timeline, Self::Output, Self::Probes];
+    pub(crate) const ALL: [Self; 8] =
+        [Self::Search, Self::Findings, Self::Grid, Self::Source, Self::Timeline, Self::Output, Self::Probes, Self::Mpi];
 
-    pub(crate) fn next(self) -> Self {
-        Self::ALL[(self as usize + 1) % Self::ALL.len()]
+    /// The last is only for an MPI job.
+    pub(crate) fn of(view: &View) -> &'static [Self] {
+        let is_mpi = view.messages.is_some() || ranks::count(view) > 0;
+        if is_mpi { &Self::ALL } else { &Self::ALL[..Self::Mpi as usize] }
     }
 
-    pub(crate) fn previous(self) -> Self {
-        Self::ALL[(self as usize + Self::ALL.len() - 1) % Self::ALL.len()]
+    pub(crate) fn next(self, tabs: &[Self]) -> Self {
+        tabs[(self as usize + 1) % tabs.len()]
+    }
+
+    pub(crate) fn previous(self, tabs: &[Self]) -> Self {
+        tabs[(self as usize + tabs.len() - 1) % tabs.len()]
     }
 
     pub(crate) fn name(self) -> &'static str {
-        ["Search", "Findings", "Grid", "Source", "Timeline", "Output", "Probes"][self as usize]
+        ["Search", "Findings", "Grid", "Source", "Timeline", "Output", "Probes", "MPI"][self as usize]
     }
 
     fn width(self) -> usize {
@@ -42,9 +51,9 @@ impl Tab {
     }
 }
 
-pub(crate) fn at(column: u16) -> Option<Tab> {
+pub(crate) fn at(tabs: &[Tab], column: u16) -> Option<Tab> {
     let mut end = 0;
-    Tab::ALL.into_iter().find(|tab| {
+    tabs.iter().copied().find(|tab| {
         end += tab.width();
         usize::from(column) < end
     })
@@ -57,8 +66,10 @@ pub(crate) fn draw(area: Rect, buffer: &mut Buffer, scene: &Scene, current: Tab)
     let filter = Line::from(Span::styled(filter, theme.warning)).right_aligned();
     // The last tabs make way for the filter.
     let mut room = usize::from(area.width).saturating_sub(filter.width());
-    let fitting =
-        Tab::ALL.into_iter().take_while(|tab| room.checked_sub(tab.width()).map(|left| room = left).is_some());
+    let fitting = Tab::of(&scene.run.view)
+        .iter()
+        .copied()
+        .take_while(|tab| room.checked_sub(tab.width()).map(|left| room = left).is_some());
     let spans = fitting.flat_map(|tab| {
         let (number, name) = (tab as usize + 1, tab.name());
         if tab == current {

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
-use whyslow_consultant::{Cause, ExperimentView, Finding, Place};
+use whyslow_consultant::{ExperimentView, Finding, Place, Summary};
 use whyslow_metrics::Metric;
 use whyslow_report::names::{elide, safe};
 use whyslow_report::search::{Key, Mark, Row, label};
@@ -86,9 +86,8 @@ fn verdict(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>
     }
     let history = match finding {
         Some(finding) => {
-            let (share, threads) = (words::share(finding.share, finding.interval), finding.threads);
-            let whose = if threads > 1 { format!("{threads} threads'") } else { "a thread's".to_owned() };
-            Some(format!("{share} of {whose} time while it held"))
+            let share = words::share(finding.share, finding.interval);
+            Some(format!("{share} of {} while it held", whyslow_report::whose_time(finding)))
         }
         None => experiment.confirmed_at_s.map(|at_s| format!("First confirmed at {}", duration(at_s))),
     };
@@ -136,7 +135,7 @@ fn account(shown: &Shown, experiment: &ExperimentView, finding: Option<&Finding>
     let field = |name, text: String, style| Field { name, parts: vec![safe(&text)], style };
     let fields = [
         place.map(|place| Field { name: "Stack", parts: stack(&place), style: theme.accent }),
-        finding.and_then(|finding| finding.cause.as_ref()).map(|found| field("Cause", cause(found), Style::new())),
+        finding.and_then(|it| cause(it, &shown.scene.run.view.summary)).map(|text| field("Cause", text, Style::new())),
         finding.map(|finding| field("Advice", finding.advice.clone(), Style::new())),
         note.map(|note| field("Share", note, Style::new())),
         latest.map(|entry| field("Log", format!("at {}: {}", duration(entry.at_s), entry.reason), theme.faint)),
@@ -167,13 +166,15 @@ fn stack(place: &Place) -> Vec<String> {
     frames
 }
 
-fn cause(cause: &Cause) -> String {
+fn cause(finding: &Finding, summary: &Summary) -> Option<String> {
+    let cause = finding.cause.as_ref()?;
     let place = &cause.place;
     let who = match (&place.thread, place.tid, &place.process) {
-        (Some(thread), Some(tid), _) => format!("thread {thread} ({tid})"),
-        (_, _, Some(process)) => format!("a thread of process {process}"),
-        _ => "another thread".to_owned(),
+        (Some(thread), Some(tid), _) => format!("thread {thread} ({tid}) is"),
+        (_, _, Some(process)) => format!("a thread of process {process} is"),
+        _ => "another thread is".to_owned(),
     };
+    let who = whyslow_report::ranks::culprits(finding, cause, summary).unwrap_or(who);
     let code = place.function.as_ref().map(|function| format!(" in {}", sited(function, place))).unwrap_or_default();
-    format!("{who} is {}{code}{}", cause.activity, if cause.inferred { " (inferred)" } else { "" })
+    Some(format!("{who} {}{code}{}", cause.activity, if cause.inferred { " (inferred)" } else { "" }))
 }

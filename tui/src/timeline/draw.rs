@@ -9,10 +9,11 @@ use ratatui::widgets::Widget;
 use whyslow_analysis::timeline::{Activity, Mix, Track};
 use whyslow_consultant::HostState;
 use whyslow_metrics::{Bucket, HostId, Lane, LaneId};
+use whyslow_report::hosts;
 use whyslow_report::names::elide;
 use whyslow_report::words::{duration, percent};
 
-use super::{Entry, TimelinePane, labels};
+use super::{Entry, TimelinePane, labels, messages};
 use crate::chart::Chart;
 use crate::pane::Scene;
 use crate::plain::draw_rule;
@@ -43,6 +44,7 @@ fn style(activity: Activity, theme: &Theme) -> Style {
         Activity::Kernel => theme.kernel,
         Activity::Waiting => theme.waiting,
         Activity::Queued => theme.queued,
+        Activity::Mpi => theme.mpi,
     }
 }
 
@@ -52,6 +54,7 @@ fn mark(activity: Activity, busy: f64, theme: &Theme) -> Span<'static> {
         Activity::Kernel if !theme.has_colour => "▒",
         Activity::Waiting if !theme.has_colour => "─",
         Activity::Queued if !theme.has_colour => "×",
+        Activity::Mpi if !theme.has_colour => "═",
         _ => BARS[((busy * 6.0).round() as usize).min(BARS.len() - 1)],
     };
     Span::styled(symbol, style(activity, theme))
@@ -66,12 +69,14 @@ impl TimelinePane {
             return Line::styled(text, theme.faint).render(area, buffer);
         }
         // The chart takes some of the room that few lanes leave.
-        let room = area.height.saturating_sub(5);
+        let sampled = scene.run.view.messages.as_ref().map_or(&[][..], |messages| &messages.timeline);
+        let messages_height = u16::from(!sampled.is_empty());
+        let room = area.height.saturating_sub(5 + messages_height);
         let lanes_height = (room - (room / 3).min(7)).min(self.entries.len().try_into().unwrap_or(u16::MAX));
         let gap = u16::from(room - lanes_height > 7);
         let chart_height = (room - lanes_height - gap).min(9);
-        let heights = [1, lanes_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
-        let [headings, lanes, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
+        let heights = [1, lanes_height, messages_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
+        let [headings, lanes, traffic, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
 
         let window = self.cursor.window(lanes, self.entries.len());
         self.headings(window.clone(), headings, buffer, scene);
@@ -88,6 +93,9 @@ impl TimelinePane {
         self.utilisation(caption, chart, buffer, scene);
         if let Some((id, lane)) = self.selected_lane(scene) {
             self.detail(id, lane, detail, buffer, scene);
+            if !traffic.is_empty() && !lane.ranks.is_empty() {
+                messages::draw(sampled, &lane.ranks, self.span(scene), columns(traffic), buffer, theme);
+            }
         }
         let key = |activity| {
             let busy = f64::from(matches!(activity, Activity::Computing | Activity::Kernel));
@@ -97,8 +105,10 @@ impl TimelinePane {
                 Span::styled(format!(" {} ", labels::activity(activity)), theme.faint),
             ]
         };
-        let keys = Activity::ALL.into_iter().flat_map(key).chain([Span::styled("  height: how busy", theme.faint)]);
-        Line::from_iter(keys).render(legend, buffer);
+        let mut keys = Line::from_iter(Activity::of(&scene.run.view).iter().copied().flat_map(key));
+        let height = Span::styled("  height: how busy", theme.faint);
+        keys.extend((keys.width() + height.width() <= legend.width.into()).then_some(height));
+        keys.render(legend, buffer);
     }
 
     fn headings(&self, shown: std::ops::Range<usize>, line: Rect, buffer: &mut Buffer, scene: &Scene) {
@@ -126,8 +136,9 @@ impl TimelinePane {
         let Some(lane) = view.lanes.get(usize::from(id.0)) else { return };
         let (track, span) = (Track::new(view, id), self.span(scene));
         let is_gone = lane.ended && scene.live;
-        let text = elide(&labels::lane_name(lane), usize::from(name.width).saturating_sub(2));
-        Line::styled(format!(" {text}"), if is_gone { theme.faint } else { Style::new() }).render(name, buffer);
+        let text = elide(&labels::lane_name(&view.lanes, id), usize::from(name.width).saturating_sub(2));
+        Line::styled(format!(" {text}"), if is_gone || lane.is_launcher { theme.faint } else { Style::new() })
+            .render(name, buffer);
         let marks = track.mixes(span, axis.width.into()).map(|mix| Some(mark(mix?.main()?, mix?.busy(), theme)));
         Line::from_iter(marks.map(|mark| mark.unwrap_or(" ".into()))).render(axis, buffer);
         let share = track.mix(span).map_or("· ".to_owned(), |mix| format!("{:.0}% ", mix.busy() * 100.0));
@@ -137,7 +148,7 @@ impl TimelinePane {
         let latest = match &lane.latest {
             _ if is_gone => Span::styled("ended", theme.faint),
             Some(latest) => {
-                let activity = Activity::ALL.into_iter().find(|activity| activity.metric().includes(latest.state));
+                let activity = Activity::ALL.into_iter().rfind(|activity| activity.metric().includes(latest.state));
                 let tint = activity.map_or(theme.faint, |activity| style(activity, theme));
                 Span::styled(elide(&labels::call(latest, room), room), tint)
             }
@@ -187,10 +198,12 @@ impl TimelinePane {
         };
         let shares =
             Track::new(&scene.run.view, id).mix(self.span(scene)).map_or("not seen in this span".into(), shares);
-        let name = Span::styled(format!(" {}", elide(&labels::lane_name(lane), 32)), theme.heading);
+        let name =
+            Span::styled(format!(" {}", elide(&labels::lane_name(&scene.run.view.lanes, id), 32)), theme.heading);
         Line::from_iter([name, format!(": {shares}").into()]).render(first, buffer);
 
         let mut said = match lane.pid {
+            _ if lane.ranks.count() > 1 => format!("the mean of {} ranks that behave alike", lane.ranks.count()),
             Some(pid) => format!("process {} {pid}", lane.process),
             None => "brief or idle threads, together".to_owned(),
         };
@@ -210,6 +223,6 @@ fn host(id: HostId, line: Rect, buffer: &mut Buffer, scene: &Scene) {
     Line::styled(format!("▪ {text}"), theme.heading).render(name, buffer);
     if let Some(host) = view.summary.hosts.iter().find(|host| host.id == id) {
         let style = if host.state == HostState::Silent { theme.hot } else { theme.faint };
-        Line::styled(labels::host_state(host), style).render(axis, buffer);
+        Line::styled(hosts::status(host), style).render(Rect { width: line.right() - axis.x, ..axis }, buffer);
     }
 }

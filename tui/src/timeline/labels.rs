@@ -1,22 +1,16 @@
 //! What lanes, hosts, objects and activities are called. Names hold text from the job, and are not yet safe to print.
 
-use whyslow_consultant::{Host, HostState, View};
+use whyslow_consultant::View;
 use whyslow_metrics::{HostId, LatestCall};
 use whyslow_report::names::{base_name, function};
 pub(crate) use whyslow_report::names::{lane_name, object_name};
 pub(super) use whyslow_report::words::activity;
-use whyslow_report::words::duration;
 
 pub(crate) fn host_name(view: &View, id: HostId) -> String {
-    let host = view.summary.hosts.iter().find(|host| host.id == id);
-    host.map_or_else(|| format!("host {}", id.0), |host| host.name.clone())
-}
-
-pub(super) fn host_state(host: &Host) -> String {
-    match host.state {
-        HostState::Reporting => "reporting".to_owned(),
-        HostState::Silent => format!("silent since {}", duration(host.heard_at_s)),
-        HostState::Finished => format!("finished at {}", duration(host.heard_at_s)),
+    match view.summary.hosts.iter().find(|host| host.id == id) {
+        Some(host) => host.name.clone(),
+        None if id == HostId::SEVERAL => "several hosts".to_owned(),
+        None => format!("host {}", id.0),
     }
 }
 

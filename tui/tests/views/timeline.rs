@@ -76,7 +76,8 @@ fn it_zooms_as_far_as_the_buckets_allow_and_pans() {
 fn lanes_are_grouped_under_several_hosts() {
     let mut run = run();
     run.view.lanes[1].host = HostId(1);
-    let host = |id, name: &str, state| Host { id: HostId(id), name: name.into(), state, heard_at_s: 7.0 };
+    let host =
+        |id, name: &str, state| Host { id: HostId(id), name: name.into(), state, heard_at_s: 7.0, ..Host::default() };
     run.view.summary.hosts = vec![host(0, "desk", HostState::Reporting), host(1, "node7", HostState::Silent)];
     insta::assert_snapshot!(timeline(run).screen());
 }
