@@ -23,6 +23,6 @@ pub use contents::{Extent, Segment, Symbols};
 pub use elf::Slot;
 pub use error::Error;
 pub use module::Module;
-pub use naming::{Lines, LoopFinder, Namer, Position};
+pub use naming::{Lines, LoopFinder, Namer, Position, is_mpi_interface, is_mpi_library, mpi_name};
 pub use space::{AddressSpace, Location};
 pub use unwind::{Registers, Trace, Unwinder};

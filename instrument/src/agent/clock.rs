@@ -1,6 +1,6 @@
 //! Clocks. Every instant in the agent is a reading of the monotonic clock, which perf records also carry.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -13,6 +13,10 @@ fn read(clock: ClockId) -> Duration {
 
 pub(crate) fn now() -> Duration {
     read(ClockId::CLOCK_MONOTONIC)
+}
+
+pub(super) fn reading_at(past: Instant) -> Duration {
+    now().saturating_sub(past.elapsed())
 }
 
 pub(crate) fn thread_cpu_time() -> Duration {

@@ -26,6 +26,14 @@ const HIT: f64 = 9e-6;
 /// The interrupts that install, arm and remove one breakpoint in a running thread.
 const TRAP: f64 = 5e-6;
 
+/// The interrupts that set, start and stop a timer in a running thread, and its sample.
+const SNAPSHOT: f64 = 3.0 * 3e-6 + SAMPLE;
+
+/// Timing one end of a message, in the rank. Numbering the others is the cost of `--messages`, and outside the budget.
+const MESSAGE_END: f64 = 0.4e-6;
+/// Reading, naming and pairing it, in whyslow.
+const MESSAGE_END_HANDLING: f64 = 0.8e-6;
+
 const ACTIVITY_HALF_LIFE: Duration = Duration::from_millis(100);
 
 /// A fork and an exec are a birth each.
@@ -35,6 +43,14 @@ const HIGHEST_LEAST_RATE: f64 = 250.0;
 /// What breakpoints and their hits cost inside the job.
 pub(super) fn of_breakpoints((traps, hits): (u32, u32)) -> Duration {
     clock::seconds(f64::from(traps) * TRAP + f64::from(hits) * HIT)
+}
+
+pub(super) fn of_snapshots(count: u32) -> Duration {
+    clock::seconds(f64::from(count) * SNAPSHOT)
+}
+
+pub(super) fn of_message_ends(count: usize) -> Duration {
+    clock::seconds(count as f64 * MESSAGE_END)
 }
 
 /// The recent mean cost of something, in seconds.
@@ -148,6 +164,8 @@ pub(super) struct Costs {
     /// One burst of breakpoints, in whyslow and the job.
     pub burst: Tariff,
     pub activity: Activity,
+    /// Those whose messages are sampled at the rate that is asked for.
+    pub sampled_ranks: usize,
     processors: usize,
     has_perf: bool,
 }
@@ -161,6 +179,7 @@ impl Costs {
             contention: Tariff::new(30e-6),
             burst: Tariff::new(100e-6),
             activity: Activity { user: 1.0, running: 1.0, ..Activity::default() },
+            sampled_ranks: 0,
             processors,
             has_perf,
         }
@@ -212,10 +231,12 @@ impl Costs {
             }
             Measurement::CpuStacks => perf(measurement, self.activity.user.midpoint(self.activity.running)),
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
-            Measurement::SystemCalls | Measurement::AllocationSizes => {
+            Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls => {
                 Price { standing: 0.0, per_hertz: self.burst.mean() / breakpoints::calls_a_burst(measurement) }
             }
-            Measurement::MpiCalls | Measurement::Messages => Price::default(),
+            Measurement::Messages => {
+                Price { standing: 0.0, per_hertz: 2.0 * (MESSAGE_END + MESSAGE_END_HANDLING) * self.sampled_ranks as f64 }
+            }
             Measurement::CallCounts => Price { standing: 0.0, per_hertz: 1e-3 },
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },
             Measurement::Contention => {

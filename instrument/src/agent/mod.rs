@@ -10,6 +10,7 @@ mod contention;
 mod cost;
 mod events;
 pub(crate) mod job;
+mod messages;
 mod naming;
 mod outcome;
 mod perf;
@@ -22,7 +23,7 @@ mod waits;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crossbeam::channel::{self, Receiver, Sender};
@@ -30,10 +31,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use whyslow_metrics::{Batch, Capabilities, Measurement, Request};
 
 pub use events::{Event, EventError};
-use job::Job;
+use job::{Job, World};
 use proc::Allowance;
 use raw::Notices;
-use sampling::{Command, Sampling, Stops};
+use sampling::{Adjustment, Command, Sampling, Stops};
 pub use survey::{Survey, survey};
 
 use crate::Stopper;
@@ -57,6 +58,15 @@ pub struct Options {
     pub may_patch: bool,
     pub events: Vec<Event>,
     pub selection: Option<Arc<crate::Selection>>,
+    /// Where the ranks that have the profiling layer report.
+    pub messages: Option<Arc<whyslow_pmpi::Board>>,
+    /// What the times of batches count from, if that is before the agent's start. Agents that share it, and a rate,
+    /// have their moments at the same instants.
+    pub origin: Option<Instant>,
+    /// Ranks that this agent cannot see may be measured by others.
+    pub has_other_agents: bool,
+    /// It runs as `whyslow agent`, so the job is made of ranks, whose numbers may be inherited. There are other agents.
+    pub serves_ranks: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -127,8 +137,12 @@ impl Agent {
         } else if let Some(obstacle) = probing::obstacle(stopper.is_some()) {
             refuse(Measurement::CallCounts, obstacle);
         }
+        if options.messages.is_none() {
+            refuse(Measurement::Messages, "needs --messages");
+        }
         if let Err(reason) = &survey.breakpoints {
             refuse(Measurement::AllocationSizes, reason);
+            refuse(Measurement::MpiCalls, reason);
             if survey.perf.is_ok() || stopper.is_none() {
                 refuse(Measurement::SystemCalls, reason);
             }
@@ -153,22 +167,24 @@ impl Agent {
 
         let (spent_before, descriptors) = (clock::process_cpu_time(), spare_descriptors());
         let helper = stopper.as_ref().map(Stopper::helper_pid);
-        let job =
-            Job::new(target, helper, Allowance::new(descriptors / 3)).ok_or(AgentError::NoSuchProcess(target.pid))?;
+        let job = Job::new(target, helper, World::new(&options), Allowance::new(descriptors / 3))
+            .ok_or(AgentError::NoSuchProcess(target.pid))?;
+        let origin = options.origin.map_or(Duration::MAX, clock::reading_at).min(job.batch_start());
         let excused = Arc::new(Excused::default());
         let probing = Arc::new(Probing::new(Setting {
             target,
             helper: probing::helper(stopper.as_ref()),
             helper_pid: helper,
             selection: options.selection.clone(),
-            origin: job.batch_start(),
+            origin,
             excused: excused.clone(),
             trampolines: job.trampolines.clone(),
         }));
         let stops = Stops::new(stopper, survey.perf.is_ok());
         let mut sampling =
-            Sampling::new(job, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
+            Sampling::new(job, origin, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
         sampling.count_events(&options.events, &Allowance::new(descriptors / 8));
+        sampling.messages = options.messages.map(|board| messages::Messages::new(board, excused.clone()));
         capabilities.prices = sampling.prices();
 
         let (commands, orders) = channel::bounded(BACKLOG);
@@ -195,6 +211,22 @@ impl Agent {
         if is_job_waiting {
             let _ = in_force.recv_timeout(Duration::from_secs(1));
         }
+    }
+
+    /// Measures this process and its descendants too.
+    pub fn adopt(&self, pid: u32) {
+        self.probing.adopt(pid);
+        self.command(Command::Adjust(Adjustment::Adopt(pid)));
+    }
+
+    /// Leaves this process and its descendants to another agent.
+    pub fn disown(&self, pid: u32) {
+        self.command(Command::Adjust(Adjustment::Disown(pid)));
+    }
+
+    /// Corrects [`Options::origin`] for drift. The next batch does not quite meet the one before.
+    pub fn move_origin(&self, origin: Instant) {
+        self.command(Command::Adjust(Adjustment::MoveOrigin(clock::reading_at(origin))));
     }
 
     /// Disconnects when the agent has ended: after [`Agent::finish`], when the whole job has gone, or on a failure.

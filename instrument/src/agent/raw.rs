@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_metrics::{Awaited, Batch, Counts, Limit, Object, Thread, ThreadId, Wait};
 use whyslow_symbols::{Location, Trace};
 
+use super::breakpoints::Fact;
 use super::outcome::Outcome;
 
 pub(super) struct RawBatch {
@@ -20,6 +21,7 @@ pub(super) struct RawBatch {
     /// Running threads are sampled by stops.
     pub is_stopping: bool,
     pub event_samples: Vec<super::events::EventSample>,
+    pub messages: Option<super::messages::RawMessages>,
     /// The instant at which the search started.
     pub origin: Duration,
     pub is_last: bool,
@@ -72,6 +74,7 @@ pub(super) struct Examined {
     pub looks: Option<u32>,
     /// The calls that were seen, and the sum of their sizes.
     pub allocations: Vec<(Trace, (u32, u64))>,
+    pub mpi_calls: Vec<(Trace, Fact)>,
 }
 
 /// System calls with one stack and object.
@@ -92,10 +95,15 @@ pub(super) struct CallPlace {
 pub(super) struct RawMoment {
     pub at: Duration,
     pub sightings: Vec<(ThreadId, Seen)>,
+    pub has_unseen_ranks: bool,
 }
 
 pub(super) enum Seen {
     Running,
+    /// Running, with its stack at that very instant.
+    Caught(Trace),
+    /// Running in the kernel, where it has no stack that we may see.
+    InKernel,
     /// Who is awaited can change in the course of one wait, so it is recorded at each moment.
     Waiting(Arc<Episode>, Awaited),
     Unknown,

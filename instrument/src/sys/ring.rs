@@ -29,6 +29,10 @@ impl Ring {
         self.memory.len() - self.page
     }
 
+    pub(crate) fn owner(&mut self) -> &mut Counter {
+        &mut self.owner
+    }
+
     /// Sends the records of `event`, which must be on the same processor, to this ring.
     pub(crate) fn receive(&self, event: &impl AsRawFd) -> io::Result<()> {
         // SAFETY: both descriptors are open perf events, and the request takes a plain integer.
@@ -69,6 +73,14 @@ impl Ring {
 pub(crate) fn allow_hits(event: &impl AsRawFd, hits: u32) -> io::Result<()> {
     // SAFETY: the request takes a plain integer, and any other descriptor refuses it.
     let result = unsafe { perf_event_open_sys::ioctls::REFRESH(event.as_raw_fd(), hits.cast_signed()) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Starts a new period of this length. The perf-event-open-sys crate passes the value, where the kernel wants its address.
+pub(crate) fn set_period(event: &impl AsRawFd, period: u64) -> io::Result<()> {
+    let request = perf_event_open_sys::bindings::PERIOD as _;
+    // SAFETY: the request only reads the eight bytes at this address, and any other descriptor refuses it.
+    let result = unsafe { nix::libc::ioctl(event.as_raw_fd(), request, &raw const period) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 

@@ -4,6 +4,7 @@ mod demangle;
 mod dwarf;
 mod library;
 mod loops;
+mod mpi;
 mod names;
 mod runtime;
 
@@ -15,6 +16,8 @@ use whyslow_metrics::{Frame, Function, Limit, Loop, Stack};
 pub(crate) use self::demangle::demangle;
 use self::library::Library;
 pub use self::loops::{Lines, LoopFinder, Position};
+use self::mpi::{Descent, Verdict};
+pub use self::mpi::{is_mpi_interface, is_mpi_library, mpi_name};
 pub(crate) use self::names::{links_fortran, symbol_tables};
 pub(crate) use self::runtime::is_runtime_library;
 use crate::cache::Cache;
@@ -57,12 +60,18 @@ impl Namer {
         }
         let mut frames = Vec::new();
         let (mut caller, mut in_allocator, mut own) = (None, false, None);
+        let mut descent = Descent::default();
         for site in trace.sites.iter().rev() {
             let called = match site.location() {
                 Some(location) => self.called_frames(caller, location),
                 None => [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, false)].into(),
             };
             for frame in called.iter() {
+                let frame = match descent.enter(&frame.function) {
+                    Verdict::Keep => frame,
+                    Verdict::Drop => continue,
+                    Verdict::Runtime(name) => &self.bare_frame(name, &frame.function.module, true),
+                };
                 let Function { name, runtime, .. } = &*frame.function;
                 // The private functions of an allocator that is linked in would pass for the user's.
                 frames.extend((*runtime || !in_allocator).then(|| frame.clone()));

@@ -7,9 +7,8 @@ const LIBRARIES: &[&str] = &[
     "libc", "libm", "libmvec", "libpthread", "librt", "libdl", "libutil", "libresolv", "libanl", "libnss_*",
     "libstdc++", "libc++", "libc++abi", "libgcc_s", "libunwind", "libatomic", "libstd-*",
     "libgfortran", "libquadmath", "libifcore*", "libimf", "libsvml", "libintlc", "libgomp", "libomp", "libiomp5",
-    "libmpi", "libmpi_*", "libmpich*", "libmpifort", "libmpicxx", "libopen-pal", "libopen-rte", "libpmi*",
-    "mca_*", "libmca_*", "libucp", "libucs", "libuct*", "libucm", "libfabric", "libpsm2",
     "libjemalloc", "libtcmalloc*", "libmimalloc*", "libtbbmalloc*", "libaio", "liburing*",
+    "libwhyslow_pmpi",
 ];
 
 /// Parts of the paths of sources that get compiled into the user's binary.
@@ -21,6 +20,7 @@ const SOURCES: &[&str] = &[
     "/usr/include/stdio.h", "/usr/include/ctype.h", "/usr/include/wchar.h", "/usr/include/pthread.h",
     "library/std/src/", "library/core/src/", "library/alloc/src/", "library/stdarch/", "/rust/deps/", "/hashbrown-",
     "/jemalloc/src/", "/jemalloc/include/", "jemalloc-sys-", "/libmimalloc-sys-",
+    "/ompi/mpi/cxx/", "/mpicxx.h",
 ];
 
 /// Decides where the source file is unknown.
@@ -70,6 +70,10 @@ fn is_listed(patterns: &[&str], name: &str) -> bool {
 }
 
 pub(crate) fn is_runtime_library(file_name: &str) -> bool {
+    is_library_among(LIBRARIES, file_name) || super::is_mpi_library(file_name)
+}
+
+pub(super) fn is_library_among(libraries: &[&str], file_name: &str) -> bool {
     // Only shared objects: the linker is a program called `ld`.
     let Some(stem) =
         file_name.split_once(".so").map(|(stem, _)| stem).or(file_name.starts_with('[').then_some(file_name))
@@ -80,7 +84,7 @@ pub(crate) fn is_runtime_library(file_name: &str) -> bool {
     let unversioned = stem.split(['-', '.']).next().unwrap_or(stem);
     let version = &stem[unversioned.len()..];
     let is_version = version.chars().all(|each| each.is_ascii_hexdigit() || "-.".contains(each));
-    is_listed(LIBRARIES, stem) || (is_version && is_listed(LIBRARIES, unversioned))
+    is_listed(libraries, stem) || (is_version && is_listed(libraries, unversioned))
 }
 
 pub(super) fn is_runtime_source(path: &str) -> bool {

@@ -2,6 +2,7 @@ use nix::libc::*;
 use whyslow_symbols::Registers;
 
 use super::{CallRegisters, Transfer};
+use crate::agent::proc::u64_at;
 use crate::agent::waits::Call;
 
 pub(crate) const IS_KNOWN: bool = true;
@@ -57,13 +58,20 @@ pub(crate) fn call(number: i64, arguments: [u64; 6]) -> Call {
     }
 }
 
-/// AX, DX, SI and DI, and then the [`SAMPLED_REGISTERS`].
-pub(crate) const CALL_REGISTERS: u64 = 0b11_1001 | SAMPLED_REGISTERS;
+/// AX, CX, DX, SI and DI, the [`SAMPLED_REGISTERS`], and then R8 and R9.
+pub(crate) const CALL_REGISTERS: u64 = 0b11_1101 | SAMPLED_REGISTERS | 0b11 << 16;
 
 impl CallRegisters {
     pub(crate) fn read(at: impl Fn(usize) -> Option<u64>) -> Option<Self> {
-        let frame = registers([at(4)?, at(5)?, at(6)?]);
-        Some(Self { frame, arguments: [at(3)?, at(2)?, at(1)?], accumulator: at(0)?.cast_signed() })
+        let frame = registers([at(5)?, at(6)?, at(7)?]);
+        let (arguments, later_arguments) = ([at(4)?, at(3)?, at(2)?], [at(1)?, at(8)?, at(9)?]);
+        Some(Self { frame, arguments, later_arguments, accumulator: at(0)?.cast_signed() })
+    }
+
+    /// An integer or pointer, at the entry of a function. From the seventh on they follow the return address.
+    pub(crate) fn argument(&self, index: usize, stack: &[u8]) -> Option<u64> {
+        let in_register = self.arguments.iter().chain(&self.later_arguments).nth(index);
+        in_register.copied().or_else(|| u64_at(stack, 8 * (index - 5)))
     }
 }
 
@@ -85,6 +93,7 @@ pub(crate) fn apparent_number(before: &[u8]) -> Option<i64> {
 pub(crate) const USUAL_CALLS: &[i64] = &[
     SYS_write,
     SYS_read,
+    SYS_process_vm_readv,
     SYS_pwrite64,
     SYS_pread64,
     SYS_munmap,

@@ -1,11 +1,13 @@
 //! The job's processes and threads, kept up to date from perf records where there are any, and from `/proc`.
 
 mod code;
+mod custody;
 mod discover;
 mod dormancy;
 mod ledger;
 mod records;
 mod remains;
+mod roles;
 mod settle;
 mod task;
 
@@ -20,6 +22,9 @@ pub(crate) use code::{MOST_STACK_BYTES, Tracer};
 use discover::Discovery;
 use dormancy::Dormitory;
 use ledger::RecentShare;
+use roles::Role;
+pub(super) use roles::World;
+pub use roles::rank_and_world_size;
 pub(super) use task::Task;
 
 use super::perf::Source;
@@ -48,6 +53,7 @@ pub(super) struct Process {
     /// As in its `stat`; absent until that has been read since the last exec.
     image: Option<(u64, u64)>,
     dormitory: Dormitory,
+    role: Role,
 }
 
 pub(super) struct Job {
@@ -57,6 +63,7 @@ pub(super) struct Job {
     /// By tid, those that are alive and not dormant.
     pub tasks: FxHashMap<u32, Task>,
     pub tracer: Tracer,
+    pub world: World,
     pub lost_samples: u64,
     pub trampolines: Trampolines,
     /// Those of the open batch.
@@ -77,17 +84,20 @@ pub(super) struct Job {
     samples_held: usize,
     last_id: u64,
     discovery: Discovery,
+    /// The pids and start times of processes that another agent measures.
+    disowned: FxHashMap<u32, u64>,
     descriptors: Allowance,
 }
 
 impl Job {
     /// `None` if the process has gone. `helper` is the stopper's process.
-    pub(super) fn new(target: Target, helper: Option<u32>, descriptors: Allowance) -> Option<Self> {
+    pub(super) fn new(target: Target, helper: Option<u32>, world: World, descriptors: Allowance) -> Option<Self> {
         let mut job = Self {
             root: ProcessId(0),
             processes: FxHashMap::default(),
             tasks: FxHashMap::default(),
             tracer: Tracer::new(),
+            world,
             lost_samples: 0,
             trampolines: Trampolines::default(),
             event_samples: Vec::new(),
@@ -101,6 +111,7 @@ impl Job {
             samples_held: 0,
             last_id: 0,
             discovery: Discovery::new(target, helper),
+            disowned: FxHashMap::default(),
             descriptors,
         };
         job.adopt_process(target.pid);
@@ -162,10 +173,10 @@ impl Job {
 
     fn add_process(&mut self, pid: u32, parent_pid: u32, name: String, code: Code) {
         self.last_id += 1;
-        let parent = self.processes.get(&parent_pid).map(|parent| parent.id);
-        let id = ProcessId(self.last_id);
-        self.processes
-            .insert(pid, Process { id, parent, name, code, threads: 0, image: None, dormitory: Dormitory::default() });
+        let parent = self.processes.get(&parent_pid);
+        let role = parent.map(|parent| parent.role).unwrap_or_default().running(&name);
+        let (id, parent, dormitory) = (ProcessId(self.last_id), parent.map(|parent| parent.id), Dormitory::default());
+        self.processes.insert(pid, Process { id, parent, name, code, threads: 0, image: None, dormitory, role });
     }
 
     fn add_task(&mut self, pid: u32, tid: u32, name: String, started: Duration) -> Option<&mut Task> {
@@ -186,7 +197,8 @@ impl Job {
             name,
             ..Thread::default()
         };
-        let task = Task::new(thread, started.max(self.batch_start), self.descriptors.clone());
+        let mut task = Task::new(thread, started.max(self.batch_start), self.descriptors.clone());
+        process.role.mark(&mut task.thread);
         Some(self.tasks.entry(tid).insert_entry(task).into_mut())
     }
 
@@ -219,6 +231,7 @@ impl Job {
         self.held = self.held.filter(|&held| held != pid);
         let Some(process) = self.processes.get_mut(&pid) else { return };
         (process.name, process.code, process.image) = (name.clone(), code, None);
+        process.role = process.role.running(&name);
         if let Some(task) = self.add_task(pid, pid, name, at) {
             (task.ledger.counters, task.coverage, task.has_backlog) = (counters, coverage, true);
         }

@@ -20,6 +20,7 @@ impl Job {
         awaited: &FxHashSet<ThreadId>,
         notices: &mut Notices,
     ) -> (Vec<RawThread>, u32) {
+        self.assign_roles(end);
         let mut reports = Vec::new();
         let is_huge = self.tasks.len() + self.dormant_threads() > HUGE_JOB;
         for tid in self.tasks.keys().copied().collect::<Vec<_>>() {

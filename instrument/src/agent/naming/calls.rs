@@ -30,8 +30,7 @@ impl Naming {
                 |slice: &&Slice| matches!(slice.state, State::Calling(_)) && slice.stack.as_ref() == Some(&stack);
             let state = match charged.iter().find(calling).map(|slice| slice.state) {
                 Some(state @ State::Calling(Wait::Disk)) => state,
-                _ if place.is_small => State::SmallIo,
-                _ => self.kernel_state(&stack),
+                _ => self.kernel_state(&stack, place.is_small),
             };
             let blocking = charged.iter().filter(calling).map(|slice| slice.time).sum();
             let time = clock::seconds(run.as_secs_f64() * place.share).saturating_sub(blocking);

@@ -2,7 +2,7 @@
 
 use whyslow_metrics::{Function, Stack, State, Wait};
 
-use super::openmp;
+use super::{mpi, openmp};
 
 /// A name matches if it starts with the pattern, after any underscores or `<`. A leading `*` matches anywhere.
 pub(super) type Patterns = &'static [&'static str];
@@ -164,7 +164,7 @@ fn runtime_names(stack: &Stack) -> impl DoubleEndedIterator<Item = &str> {
 
 /// Whether a spinning thread is on its way into the kernel or out of it.
 pub(super) fn spins_in_kernel(stack: &Stack) -> bool {
-    runtime_names(stack).any(|name| matches(name, YIELDING) || matches(name, FUTEX_CALLS))
+    runtime_names(stack).any(|name| matches(name, YIELDING) || matches(name, FUTEX_CALLS)) || mpi::enters_kernel(stack)
 }
 
 fn spinning_wait(stack: &Stack) -> Option<Wait> {
@@ -176,7 +176,8 @@ fn spinning_wait(stack: &Stack) -> Option<Wait> {
 pub(super) fn running_state(stack: &Stack) -> State {
     let state = |name| RUNNING.iter().find(|(_, names)| matches(name, names) && !matches(name, NOT_ALLOCATING));
     let working = runtime_names(stack).find_map(state).map(|(state, _)| *state);
-    working.or_else(|| spinning_wait(stack).map(State::Spinning)).unwrap_or(State::User)
+    let in_mpi = mpi::wait(stack).map(State::Spinning);
+    in_mpi.or(working).or_else(|| spinning_wait(stack).map(State::Spinning)).unwrap_or(State::User)
 }
 
 /// What the code asked to wait on. A barrier may be built on a condition variable, so the outermost name decides

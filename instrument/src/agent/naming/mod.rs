@@ -3,6 +3,9 @@
 mod calls;
 mod classify;
 mod moments;
+mod mpi;
+mod mpi_calls;
+mod mpi_evidence;
 mod openmp;
 mod places;
 mod selecting;
@@ -41,6 +44,7 @@ struct Whereabouts {
     paging: Places,
     blocked: Places,
     yields: Yields,
+    mpi: mpi::SystemTime,
 }
 
 #[derive(Default)]
@@ -52,6 +56,7 @@ struct Naming {
     running_states: FxHashMap<Arc<Stack>, State>,
     fault_cost: FaultCost,
     teams: Teams,
+    mpi_sites: mpi_calls::MpiSites,
     /// Stops find system time, where otherwise breakpoints do.
     is_stopping: bool,
 }
@@ -87,7 +92,8 @@ pub(super) fn run(
 impl Naming {
     fn name(&mut self, raw: RawBatch) -> Batch {
         let (moments, mut waits) = self.name_moments(&raw);
-        let RawBatch { mut batch, threads, examined, is_stopping, event_samples, .. } = raw;
+        let RawBatch { mut batch, threads, examined, is_stopping, event_samples, messages, .. } = raw;
+        messages.into_iter().for_each(|messages| messages.name_into(&mut batch, &mut self.namer));
         (batch.moments, self.is_stopping) = (moments, is_stopping);
         for sample in event_samples {
             batch.events[sample.event].samples.push((self.namer.stack(&sample.trace), sample.amount));
@@ -103,6 +109,7 @@ impl Naming {
             batch.threads.push(report);
             self.whereabouts.insert(id, whereabouts);
         }
+        self.refine_mpi_calls(&mut batch, &examined);
         self.teams.find_serial_time(&mut batch);
         batch.limits.extend(self.namer.take_problems());
         batch
@@ -123,8 +130,7 @@ impl Naming {
             let outcome = sample.outcome.as_ref();
             let (places, state) = match sample.kind {
                 SampleKind::User => (&mut user, self.running_state(&stack)),
-                SampleKind::Kernel if outcome.is_some_and(|outcome| outcome.is_small) => (&mut kernel, State::SmallIo),
-                SampleKind::Kernel => (&mut kernel, self.kernel_state(&stack)),
+                SampleKind::Kernel => (&mut kernel, self.kernel_state(&stack, outcome.is_some_and(|it| it.is_small))),
                 SampleKind::Fault => (&mut faults, State::Paging),
                 SampleKind::Miss => {
                     let (count, samples) = misses.entry(stack).or_default();
@@ -154,20 +160,26 @@ impl Naming {
             self.consult_forerunners(&raw.thread, &user, &mut whereabouts.user);
         }
         let user = whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User);
-        if kernel.is_empty() {
-            slices.extend(whereabouts.yields.charge(&mut system, &user));
-        }
+        let mut in_kernel = if kernel.is_empty() { whereabouts.yields.charge(&mut system, &user) } else { Vec::new() };
         slices.extend(user);
+        let run = times.user + times.system;
         if batch.rates.contains_key(&Measurement::SystemCalls) && !self.is_stopping {
-            slices.extend(self.divide_calls(system, &raw, examined, &slices));
+            let calls = self.divide_calls(system, &raw, examined, &slices);
+            whereabouts.mpi.learn(&calls, run);
+            in_kernel.extend(calls);
         } else {
+            in_kernel.extend(whereabouts.mpi.charge(&mut system, run));
             let period = [Measurement::CpuStacks, Measurement::SystemCalls].into_iter().filter_map(period).min();
-            slices.extend(whereabouts.kernel.divide(system, kernel, period, State::Kernel));
+            in_kernel.extend(whereabouts.kernel.divide(system, kernel, period, State::Kernel));
         }
-        slices.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
+        in_kernel.extend(whereabouts.paging.divide(paging, faults, period(Measurement::FaultStacks), State::Paging));
+        if !raw.thread.ranks.is_empty() {
+            whereabouts.mpi.note(&in_kernel);
+        }
+        slices.extend(in_kernel);
         slices.extend([
             if system::only_yields(&raw) {
-                whereabouts.yields.place().slice(times.runnable, 0)
+                whereabouts.yields.place(&raw.thread).slice(times.runnable, 0)
             } else {
                 placeless(State::Runnable, times.runnable)
             },
@@ -180,8 +192,12 @@ impl Naming {
         ThreadReport { thread: raw.thread, slices, misses, counts: raw.counts, ended: raw.ended }
     }
 
-    fn kernel_state(&mut self, stack: &Arc<Stack>) -> State {
-        Some(self.running_state(stack)).filter(|state| state.wait().is_some()).unwrap_or(State::Kernel)
+    fn kernel_state(&mut self, stack: &Arc<Stack>, is_small: bool) -> State {
+        match self.running_state(stack) {
+            state if state.wait().is_some_and(|wait| wait.is_mpi() || !is_small) => state,
+            _ if is_small => State::SmallIo,
+            _ => State::Kernel,
+        }
     }
 
     /// Lets a process that has yet to be sampled start where others of its program were found.

@@ -11,7 +11,7 @@ use whyslow_metrics::{
 use whyslow_symbols::Namer;
 
 use super::places::Place;
-use super::{Naming, Whereabouts, classify, openmp, system, teams};
+use super::{Naming, Whereabouts, classify, mpi, openmp, system, teams};
 use crate::agent::raw::{Episode, RawBatch, RawMoment, RawThread, Sample, SampleKind, Seen, WaitTarget};
 use crate::agent::waits;
 
@@ -38,6 +38,14 @@ impl Naming {
                 let thread = threads.get(id)?;
                 let (doing, stack) = match seen {
                     Seen::Running => return Some(self.locate_running(thread, moment.at, &window)),
+                    Seen::Caught(trace) => {
+                        let stack = self.namer.stack(trace);
+                        (doing(self.running_state(&stack)), Some(stack))
+                    }
+                    Seen::InKernel => match self.whereabouts.get(id).and_then(|found| found.mpi.place()) {
+                        Some(Place { state, stack, .. }) => (doing(state), stack),
+                        None => (Doing::Unknown, None),
+                    },
                     Seen::Waiting(episode, awaited) if episode.last_seen() >= moment.at => {
                         let place =
                             named.entry(Arc::as_ptr(episode)).or_insert_with(|| place(&mut self.namer, episode));
@@ -52,8 +60,13 @@ impl Naming {
             };
             let mut located: Vec<_> = moment.sightings.iter().filter_map(locate).collect();
             self.mark_serial(&mut located);
+            drop_idlers_of_unknown_ranks(&mut located, &threads);
             let sightings = located.into_iter().map(|located| located.sighting).collect();
-            moments.push(Moment { at: moment.at.saturating_sub(raw.origin), sightings, ..Moment::default() });
+            moments.push(Moment {
+                at: moment.at.saturating_sub(raw.origin),
+                sightings,
+                has_unseen_worker: moment.has_unseen_ranks,
+            });
         }
         (moments, waits)
     }
@@ -62,7 +75,7 @@ impl Naming {
     fn locate_running(&mut self, raw: &RawThread, at: Duration, window: &RangeInclusive<Duration>) -> Located {
         let (thread, process) = (raw.thread.id, raw.thread.process);
         if system::only_yields(raw) {
-            let Place { state, stack, .. } = self.whereabouts.entry(thread).or_default().yields.place();
+            let Place { state, stack, .. } = self.whereabouts.entry(thread).or_default().yields.place(&raw.thread);
             let sighting = Sighting { thread, doing: doing(state), stack: stack.clone() };
             return Located { sighting, process, nearest: stack };
         }
@@ -97,6 +110,17 @@ impl Naming {
             }
         }
     }
+}
+
+/// A rank whose main thread is in an unknown place must not pass for one outside MPI, as its idle threads would make it.
+fn drop_idlers_of_unknown_ranks(located: &mut Vec<Located>, threads: &FxHashMap<ThreadId, &RawThread>) {
+    let leads_rank =
+        |id: &ThreadId| threads.get(id).is_some_and(|raw| raw.thread.is_main() && !raw.thread.ranks.is_empty());
+    let is_unknown =
+        |each: &&Located| matches!(each.sighting.doing, Doing::Unknown) && leads_rank(&each.sighting.thread);
+    let unknown: FxHashSet<_> = located.iter().filter(is_unknown).map(|each| each.process).collect();
+    let is_idle = |doing: &Doing| matches!(doing, Doing::Waiting(waiting) if !waiting.wait.is_mpi());
+    located.retain(|each| !(unknown.contains(&each.process) && is_idle(&each.sighting.doing)));
 }
 
 /// Of a thread that the kernel has as running.
@@ -134,6 +158,9 @@ fn neighbours(samples: &[Sample], at: Duration) -> impl Iterator<Item = &Sample>
 
 fn place(namer: &mut Namer, episode: &Episode) -> Place {
     let stack = episode.trace.as_ref().map(|trace| namer.stack(trace));
+    if let Some(wait) = stack.as_deref().and_then(mpi::wait) {
+        return Place { state: State::Blocked(wait), stack, object: None };
+    }
     let is_futex = matches!(episode.target, WaitTarget::Futex { .. });
     let needs_names = waits::is_vague(episode.wait) && (is_futex || episode.wait == Wait::Unknown);
     let primitive = stack.as_deref().filter(|_| needs_names).and_then(classify::primitive);

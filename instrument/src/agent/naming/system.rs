@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use memmap2::MmapMut;
-use whyslow_metrics::{Slice, State, Wait};
+use whyslow_metrics::{Slice, State, Thread, Wait};
 
 use super::classify;
 use super::places::Place;
@@ -93,9 +93,10 @@ pub(super) fn only_yields(raw: &RawThread) -> bool {
 
 impl Yields {
     /// Where a thread that [`only_yields`] waits, as far as that is known.
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn place(&self, thread: &Thread) -> Place {
+        let likeliest = if thread.is_main() && !thread.ranks.is_empty() { Wait::Sender } else { Wait::Condition };
         let slice = self.places.iter().max_by_key(|slice| slice.time);
-        let wait = slice.and_then(|slice| slice.state.wait()).unwrap_or(Wait::Condition);
+        let wait = slice.and_then(|slice| slice.state.wait()).unwrap_or(likeliest);
         Place { state: State::Blocked(wait), stack: slice.and_then(|slice| slice.stack.clone()), object: None }
     }
 

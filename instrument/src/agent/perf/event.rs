@@ -111,9 +111,20 @@ pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Resu
         // The count of each inherited event is then recorded when its task exits.
         builder.inherit_stat(true);
     } else {
-        builder.sample_period(settings.period);
-        builder.sample_regs_user(arch::SAMPLED_REGISTERS).sample_stack_user(settings.stack_bytes as u32);
-        builder.attrs_mut().sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER);
+        sample_stacks(&mut builder, settings.period, settings.stack_bytes);
     }
     build(builder)
+}
+
+/// Opens a disabled clock event on one thread, for a ring of its own.
+pub(super) fn open_clock(tid: u32, stack_bytes: usize) -> io::Result<Counter> {
+    let mut builder = builder(tid, None).kind(Software::CPU_CLOCK);
+    builder.wakeup_watermark(u32::MAX as usize);
+    sample_stacks(&mut builder, u32::MAX.into(), stack_bytes);
+    build(builder)
+}
+
+fn sample_stacks(builder: &mut Builder, period: u64, stack_bytes: usize) {
+    builder.sample_period(period).sample_regs_user(arch::SAMPLED_REGISTERS).sample_stack_user(stack_bytes as u32);
+    builder.attrs_mut().sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER);
 }

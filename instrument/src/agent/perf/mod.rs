@@ -5,6 +5,7 @@ mod burst;
 mod event;
 mod record;
 mod rings;
+mod shutter;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -18,6 +19,7 @@ pub(super) use burst::{Hit, Recorder, Trap, try_breakpoint};
 pub(super) use event::{Coverage, Settings, Source, open, open_counter};
 pub(super) use record::Record;
 use rings::Rings;
+pub(super) use shutter::Shutter;
 
 use super::clock;
 use super::job::{Job, Task};

@@ -7,13 +7,16 @@ use super::{Sampling, Stops};
 use crate::agent::clock;
 use crate::agent::contention::Contention;
 use crate::agent::cost::Activity;
+use crate::agent::messages::Messages;
 use crate::agent::raw::{RawBatch, Seen};
 
 /// How many threads are asked which processors they may use.
 const MOST_AFFINITIES: usize = 128;
 
 impl Sampling {
-    pub(super) fn close_batch(&mut self) -> RawBatch {
+    pub(super) fn close_batch(&mut self, is_final: bool) -> RawBatch {
+        let messages = self.messages.as_mut().map(|layer| layer.close_batch(&mut self.job, self.timetable.origin));
+        self.costs.sampled_ranks = self.messages.as_ref().map_or(0, Messages::steered_ranks);
         self.job.discover();
         let (start, end) = (self.job.batch_start(), clock::now());
         let length = end.saturating_sub(start);
@@ -41,10 +44,12 @@ impl Sampling {
         if let Some(problem) = self.job.tracer.unreadable.take() {
             self.notices.tell("unreadable-code", || format!("Some code has no names: {problem}."));
         }
+        let is_last = is_final || self.job.processes.is_empty();
+        self.job.world.tell_of_unseen(end, is_last, &mut self.notices);
         let mut rates = self.rates.clone();
         rates.retain(|measurement, _| match measurement {
-            Measurement::WaitStacks | Measurement::Contention => true,
-            Measurement::SystemCalls | Measurement::AllocationSizes if !self.stops.is_in_use() => {
+            Measurement::WaitStacks | Measurement::Contention | Measurement::Messages => true,
+            Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls if !self.stops.is_in_use() => {
                 self.breakpoints.is_working()
             }
             _ => open.contains(measurement) || self.stops.is_working(),
@@ -58,8 +63,8 @@ impl Sampling {
         let mut event_samples = std::mem::take(&mut self.job.event_samples);
         let batch = Batch {
             host: self.capabilities.host,
-            start: start.saturating_sub(self.origin),
-            end: end.saturating_sub(self.origin),
+            start: start.saturating_sub(self.timetable.origin),
+            end: end.saturating_sub(self.timetable.origin),
             root: Some(self.job.root),
             dormant_threads,
             rates,
@@ -76,6 +81,7 @@ impl Sampling {
             ..Batch::default()
         };
         self.sightings = 0;
+        self.breakpoints.follow(&threads, &mut self.job);
         let examined = self.breakpoints.end_batch(&self.job, length);
         RawBatch {
             batch,
@@ -83,9 +89,10 @@ impl Sampling {
             examined,
             is_stopping: self.stops.is_in_use(),
             event_samples,
+            messages,
             moments: std::mem::take(&mut self.moments),
-            is_last: self.job.processes.is_empty(),
-            origin: self.origin,
+            is_last,
+            origin: self.timetable.origin,
         }
     }
 

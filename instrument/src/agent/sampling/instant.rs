@@ -5,7 +5,7 @@ use std::time::Duration;
 use whyslow_metrics::{Measurement, ThreadId};
 
 use super::{Sampling, Stops};
-use crate::agent::raw::RawMoment;
+use crate::agent::raw::{RawMoment, Seen};
 use crate::agent::waits::{self, Glance};
 use crate::agent::{clock, cost};
 
@@ -24,25 +24,44 @@ impl Sampling {
         if self.stops.is_in_use() { rate } else { 0.0 }
     }
 
-    /// Moments and stops share their wake-ups.
-    pub(super) fn instant_rate(&self) -> f64 {
-        self.rate(Measurement::WaitStacks).max(self.stop_rate())
+    /// Those of moments and of stops. A stop comes with a moment where it can, so that they share their wake-ups.
+    pub(super) fn instant_rates(&self) -> (f64, f64) {
+        (self.rate(Measurement::WaitStacks), self.stop_rate())
     }
 
-    pub(super) fn draw_instant(&self, after: Duration) -> Duration {
-        match self.instant_rate() {
-            0.0 => Duration::MAX,
-            rate => after + clock::seconds((0.25 + 1.5 * fastrand::f64()) / rate),
+    pub(super) fn plan_instants(&mut self, after: Duration) {
+        self.next_moment = self.timetable.moment(after + self.snapshots.lead(), self.rate(Measurement::WaitStacks));
+        self.plan_stop(after);
+    }
+
+    fn plan_stop(&mut self, after: Duration) {
+        let (wait_rate, stop_rate) = self.instant_rates();
+        let pause = (0.25 + 1.5 * fastrand::f64()) / (stop_rate - wait_rate);
+        self.next_stop =
+            if stop_rate > wait_rate { after.saturating_add(clock::seconds(pause)) } else { Duration::MAX };
+    }
+
+    pub(super) fn take_instant(&mut self, now: Duration) {
+        let (wait_rate, mut stop_rate) = self.instant_rates();
+        let is_due = now + self.snapshots.lead() >= self.next_moment;
+        let is_moment = is_due && self.sightings < MOST_SIGHTINGS;
+        // Only a stop can tell a rank that works from one that waits.
+        let stops_ranks = self.stops.is_in_use() && self.job.world.has_ranks();
+        if stops_ranks {
+            stop_rate = stop_rate.max(wait_rate);
         }
-    }
-
-    pub(super) fn take_instant(&mut self, at: Duration) {
-        let (rate, wait_rate, stop_rate) = (self.instant_rate(), self.rate(Measurement::WaitStacks), self.stop_rate());
-        let draw = fastrand::f64() * rate;
-        let (is_moment, is_stop) = (draw < wait_rate && self.sightings < MOST_SIGHTINGS, draw < stop_rate);
+        let is_stop = !is_due || fastrand::f64() * wait_rate < stop_rate;
+        let is_exposed = is_moment && self.snapshots.count() > 0;
+        let at = if is_exposed { self.snapshots.expose(self.next_moment) } else { now };
 
         // Glances come first, while the job is still as it was at the instant.
         let mut glances = self.glance_at(|_| true, at);
+        let mut inside_job = Duration::ZERO;
+        if is_exposed {
+            self.snapshots.close();
+            inside_job = cost::of_snapshots(self.snapshots.count());
+            self.breakpoint_cost += inside_job;
+        }
         let (mut spent, newest) = (self.lap(), self.job.last_id());
         self.drain();
         if !self.samplers.is_following() || self.job.is_held() {
@@ -62,13 +81,18 @@ impl Sampling {
 
         if is_moment {
             let period = clock::seconds(1.0 / wait_rate);
-            let look = |(id, tid, glance): &_| Some((*id, self.waits.look(&mut self.job, *tid, glance, at, period)?));
+            let look = |&(id, tid, ref glance): &_| match self.waits.look(&mut self.job, tid, glance, at, period)? {
+                Seen::Running => {
+                    Some((id, self.snapshots.develop(&mut self.job, (id, tid), at).unwrap_or(Seen::Running)))
+                }
+                seen => Some((id, seen)),
+            };
             let sightings: Vec<_> = glances.iter().filter_map(look).collect();
             self.sightings += sightings.len();
-            self.moments.push(RawMoment { at, sightings });
+            self.moments.push(RawMoment { at, sightings, has_unseen_ranks: self.job.world.is_partial() });
             spent += self.lap();
-            self.costs.moment.observe(spent, 1);
         }
+        let mut moment_cost = spent + inside_job;
         if is_stop {
             let running =
                 glances.iter().filter(|(.., glance)| matches!(glance, Glance::Running)).map(|(_, tid, _)| *tid);
@@ -79,12 +103,38 @@ impl Sampling {
                 stop_rate,
                 &mut self.notices,
             );
-            let own = self.lap() + if is_moment { Duration::ZERO } else { spent };
-            self.costs.stop_round.observe(own + elsewhere, 1);
+            let round = self.lap() + elsewhere;
+            self.costs.stop_round.observe(round + if is_moment { Duration::ZERO } else { spent }, 1);
+            if is_moment && stops_ranks {
+                // The stops that are asked for have been paid for.
+                moment_cost += round.mul_f64((1.0 - self.stop_rate() / wait_rate).max(0.0));
+                self.pair_stops(&glances);
+            }
+        }
+        if is_moment {
+            self.costs.moment.observe(moment_cost, 1);
         }
         // A request can be older than a sudden growth of the job, and must not be obeyed at any price.
-        let now = clock::now();
-        self.next_instant = self.draw_instant(at).max(now + spent * 20);
+        let earliest = clock::now() + spent * 20;
+        if is_due {
+            self.next_moment = self.timetable.moment(earliest + self.snapshots.lead(), wait_rate);
+        } else {
+            self.plan_stop(at);
+            self.next_stop = self.next_stop.max(earliest);
+        }
+    }
+
+    /// Gives the ranks in the latest moment the stacks of the stops that followed it.
+    fn pair_stops(&mut self, glances: &[(ThreadId, u32, Glance)]) {
+        let Some(RawMoment { at, sightings, .. }) = self.moments.last_mut() else { return };
+        let ranks = glances.iter().filter_map(|(_, tid, _)| self.job.tasks.get(tid));
+        for task in ranks.filter(|task| !task.thread.ranks.is_empty()) {
+            if let Some(sample) = task.samples.last().filter(|sample| sample.at >= *at)
+                && let Some((_, seen @ Seen::Running)) = sightings.iter_mut().find(|(id, _)| *id == task.thread.id)
+            {
+                *seen = Seen::Caught(sample.trace.clone());
+            }
+        }
     }
 
     pub(super) fn take_burst(&mut self) {

@@ -3,7 +3,9 @@
 mod batch;
 mod instant;
 mod samplers;
+mod snapshots;
 mod stops;
+mod timetable;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,13 +15,16 @@ use crossbeam::channel::{Receiver, Sender, TryRecvError};
 use whyslow_metrics::{Capabilities, Measurement, Price, Request};
 
 use samplers::Samplers;
+use snapshots::Snapshots;
 pub(super) use stops::Stops;
+use timetable::Timetable;
 
 use super::breakpoints::Breakpoints;
 use super::contention::Contention;
 use super::cost::Costs;
 use super::events::{Event, Events};
 use super::job::Job;
+use super::messages::Messages;
 use super::proc::Allowance;
 use super::raw::{Notices, RawBatch, RawMoment};
 use super::waits::Waits;
@@ -30,12 +35,20 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) enum Command {
     /// The sender is dropped once the request is in force.
     Request(Request, Sender<()>),
+    Adjust(Adjustment),
     Finish,
+}
+
+/// What an agent needs when it shares a job with others.
+pub(super) enum Adjustment {
+    Adopt(u32),
+    Disown(u32),
+    MoveOrigin(Duration),
 }
 
 pub(super) struct Sampling {
     job: Job,
-    origin: Duration,
+    timetable: Timetable,
     capabilities: Capabilities,
     interval: Duration,
     rates: BTreeMap<Measurement, f64>,
@@ -44,14 +57,18 @@ pub(super) struct Sampling {
     samplers: Samplers,
     events: Events,
     stops: Stops,
+    snapshots: Snapshots,
     breakpoints: Breakpoints,
-    /// What they have cost inside the job, in the open batch.
+    /// What they and snapshots have cost inside the job, in the open batch.
     breakpoint_cost: Duration,
+    pub(super) messages: Option<Messages>,
     waits: Waits,
     contention: Option<Contention>,
     moments: Vec<RawMoment>,
     sightings: usize,
-    next_instant: Duration,
+    next_moment: Duration,
+    /// Of the stops that come between moments.
+    next_stop: Duration,
     costs: Costs,
     excused: Arc<Excused>,
     /// This thread's processor time, less what is excused, at the last call of `lap`.
@@ -62,6 +79,7 @@ pub(super) struct Sampling {
 impl Sampling {
     pub(super) fn new(
         job: Job,
+        origin: Duration,
         capabilities: Capabilities,
         stops: Stops,
         events: Allowance,
@@ -69,23 +87,26 @@ impl Sampling {
         notices: Notices,
     ) -> Self {
         let mut sampling = Self {
-            origin: job.batch_start(),
+            timetable: Timetable { origin },
             job,
             capabilities,
             interval: FIRST_INTERVAL,
             rates: BTreeMap::new(),
             cpus: Vec::new(),
+            snapshots: Snapshots::new(events.clone()),
             samplers: Samplers::new(events),
             events: Events::default(),
             costs: Costs::new(1, true),
             stops,
             breakpoints: Breakpoints::default(),
             breakpoint_cost: Duration::ZERO,
+            messages: None,
             waits: Waits::new(),
             contention: None,
             moments: Vec::new(),
             sightings: 0,
-            next_instant: Duration::MAX,
+            next_moment: Duration::MAX,
+            next_stop: Duration::MAX,
             excused,
             lap_started: Duration::ZERO,
             notices,
@@ -105,24 +126,29 @@ impl Sampling {
 
     pub(super) fn run(mut self, commands: &Receiver<Command>, output: Sender<RawBatch>) {
         crate::sys::punctual::wake_punctually();
-        let mut batch_end = self.origin + self.interval;
+        let mut batch_end = self.timetable.batch_end(self.job.batch_start(), self.interval);
         loop {
-            let wake_at =
-                batch_end.min(self.next_instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
+            let instant = self.next_moment.saturating_sub(self.snapshots.lead()).min(self.next_stop);
+            let wake_at = batch_end.min(instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
+            let wake_at = wake_at.min(self.messages.as_ref().map_or(Duration::MAX, Messages::due));
             // `recv_timeout` spins and yields before it sleeps, which costs more than the work in between.
             std::thread::park_timeout(wake_at.saturating_sub(clock::now()));
             match commands.try_recv() {
                 Ok(Command::Request(request, _in_force)) => {
                     self.obey(request, &output);
-                    batch_end = self.job.batch_start() + self.interval;
+                    batch_end = self.timetable.batch_end(self.job.batch_start(), self.interval);
                     std::thread::current().unpark();
                     continue;
+                }
+                Ok(Command::Adjust(adjustment)) => {
+                    self.adjust(adjustment);
+                    std::thread::current().unpark();
                 }
                 Ok(Command::Finish) | Err(TryRecvError::Disconnected) => break,
                 Err(TryRecvError::Empty) => {}
             }
             let now = clock::now();
-            if now >= self.next_instant {
+            if now >= instant {
                 self.take_instant(now);
             } else {
                 self.drain();
@@ -130,17 +156,18 @@ impl Sampling {
             if now >= self.breakpoints.due() {
                 self.take_burst();
             }
+            self.messages.iter_mut().filter(|messages| now >= messages.due()).for_each(|messages| messages.drain(now));
             if now >= batch_end {
-                batch_end = now + self.interval;
+                batch_end = self.timetable.batch_end(now, self.interval);
                 // If the naming thread is behind, the batch simply grows longer.
-                if !output.is_full() && (output.send(self.close_batch()).is_err() || self.job.processes.is_empty()) {
+                if !output.is_full() && (output.send(self.close_batch(false)).is_err() || self.job.processes.is_empty()) {
                     return;
                 }
                 self.reconcile();
             }
         }
         self.drain();
-        let _ = output.send(RawBatch { is_last: true, ..self.close_batch() });
+        let _ = output.send(self.close_batch(true));
         // Closing events can be slow, so the last batch goes first.
         drop(output);
     }
@@ -155,18 +182,32 @@ impl Sampling {
         // A batch says what was on throughout it. Requests answer batches, so as a rule this one has only just begun.
         let is_well_begun = clock::now() > self.job.batch_start() + self.interval / 4;
         if is_well_begun && !request.rates.keys().eq(self.rates.keys()) && !output.is_full() {
-            let _ = output.send(self.close_batch());
+            let _ = output.send(self.close_batch(false));
         }
-        let old_rate = self.instant_rate();
+        let old_rates = self.instant_rates();
         self.interval = request.interval.clamp(Duration::from_millis(10), Duration::from_secs(60));
         self.rates = request.rates;
+        self.messages.iter_mut().for_each(|messages| messages.obey(&self.rates));
         if !self.rates.contains_key(&Measurement::WaitStacks) {
             self.moments.clear();
         }
         self.watch_contention();
         self.reconcile();
-        if self.instant_rate() != old_rate {
-            self.next_instant = self.draw_instant(clock::now());
+        if self.instant_rates() != old_rates {
+            self.plan_instants(clock::now());
+        }
+    }
+
+    fn adjust(&mut self, adjustment: Adjustment) {
+        match adjustment {
+            Adjustment::Adopt(pid) => self.job.adopt_root(pid),
+            Adjustment::Disown(pid) => {
+                // It has inherited the events, and loses them only if they are closed.
+                self.drain();
+                self.samplers.close(&mut self.job);
+                self.job.disown(pid);
+            }
+            Adjustment::MoveOrigin(origin) => self.timetable.origin = origin,
         }
     }
 
@@ -175,6 +216,7 @@ impl Sampling {
             self.breakpoints.obey(&self.rates);
             self.samplers.named = self.events.samplers();
             self.samplers.reconcile(&self.rates, &self.cpus, self.costs.activity, &mut self.job, &mut self.notices);
+            self.snapshots.reconcile(&self.job, self.rates.contains_key(&Measurement::WaitStacks), &mut self.notices);
         }
         self.lap();
     }

@@ -193,7 +193,7 @@ impl Samplers {
         }
     }
 
-    fn close(&mut self, job: &mut Job) {
+    pub(super) fn close(&mut self, job: &mut Job) {
         if self.perf.take().is_some() {
             self.openings.clear();
             job.tasks.values_mut().for_each(|task| task.coverage = Default::default());

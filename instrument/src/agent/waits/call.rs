@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nix::libc;
 use whyslow_metrics::{Object, ObjectKind, Wait};
+use whyslow_symbols::{Trace, is_mpi_library};
 
 use super::descriptor::Descriptors;
 use crate::agent::arch;
@@ -104,6 +105,7 @@ pub(super) fn cause(
     job: &Job,
     (pid, tid): (u32, u32),
     call: Option<SystemCall>,
+    trace: Option<&Trace>,
     descriptors: &mut Descriptors,
 ) -> Cause {
     let outside = |wait| Cause::new(wait, Awaiting::Outside);
@@ -112,7 +114,14 @@ pub(super) fn cause(
     let mut among = |fds: &[u32]| descriptors.cause(job, (pid, tid), fds);
     let mut polling =
         |fds: Vec<u32>| among(&fds).unwrap_or(outside(if fds.is_empty() { Wait::Sleep } else { Wait::Unknown }));
+    let is_launcher = job.tasks.get(&tid).is_some_and(|task| task.thread.is_launcher);
+    let is_in_mpi = || trace.is_some_and(|trace| trace.locations().any(|at| is_mpi_library(at.module().path())));
     match arch::call(call.number, call.arguments) {
+        // The sockets of these mean nothing to a reader, and finding their peers can cost a second's budget.
+        Call::Poll { .. } | Call::Select { .. } | Call::Epoll { .. } if is_launcher => {
+            Cause::new(Wait::Child, Awaiting::Children)
+        }
+        Call::Poll { .. } | Call::Select { .. } | Call::Epoll { .. } if is_in_mpi() => outside(Wait::Network),
         Call::Transfer { fd } => polling(vec![fd]),
         Call::Splice { from, to } => polling(vec![from, to]),
         Call::Poll { address, count } => polling(polled(tid, address, count)),

@@ -164,7 +164,8 @@ impl Waits {
         let pid = task.thread.pid;
         let registers = Registers { ip: blockage.ip, sp: blockage.sp, bp: None };
         let trace = if is_intact { job.trace(tid, registers, stack) } else { earlier };
-        let Cause { wait, target, awaiting } = call::cause(job, (pid, tid), blockage.call, &mut self.descriptors);
+        let Cause { wait, target, awaiting } =
+            call::cause(job, (pid, tid), blockage.call, trace.as_ref(), &mut self.descriptors);
         let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
         episode.confirm(at);
         let latest =
@@ -181,7 +182,7 @@ impl Waits {
             judged_at.saturating_sub(episode.first_seen).clamp(Duration::from_millis(20), Duration::from_secs(2));
         if at > *judged_at + pause {
             let Cause { wait, target, awaiting } =
-                call::cause(job, (task.thread.pid, tid), blockage.call, &mut self.descriptors);
+                call::cause(job, (task.thread.pid, tid), blockage.call, episode.trace.as_ref(), &mut self.descriptors);
             let episode = Episode {
                 trace: episode.trace.clone(),
                 wait,
