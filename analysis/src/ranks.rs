@@ -35,7 +35,9 @@ pub fn parallel_efficiency(summary: &Summary) -> Option<f64> {
 pub fn host_count(summary: &Summary) -> usize {
     let served = summary.hosts.iter().map(|host| &host.ranks).collect::<Ranks>().count();
     let only_launches = served > 0 && summary.ranks.is_none_or(|ranks| ranks.count <= served);
-    summary.hosts.len().saturating_sub(only_launches.into()).max(1)
+    // A host is listed once for each collector that it has had, as in a job of several steps.
+    let names = summary.hosts.iter().skip(only_launches.into()).map(|host| &host.name);
+    names.collect::<std::collections::BTreeSet<_>>().len().max(1)
 }
 
 /// The hosts that are worth naming: none if the work ran on one.

@@ -161,7 +161,7 @@ fn sddf_records_match_their_descriptors() {
             assert!(pair[0].ends_with(&format!("[{}] {{ ", pair[1].len() + 1)), "{record}");
         }
         if parts[1] == "Profile" {
-            total_s += syntax.rsplit(", ").nth(1).unwrap().parse::<f64>().unwrap();
+            total_s += syntax.split(", ").nth(7).unwrap().parse::<f64>().unwrap();
         }
     }
     assert_agrees(total_s, 10.0 * NAMES);

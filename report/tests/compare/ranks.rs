@@ -26,7 +26,13 @@ fn changes<'a>(comparison: &Comparison<'a>, kind: &str) -> Vec<Change> {
 fn a_wait_for_a_rank_is_matched_across_runs() {
     let before = search(0.002, 1);
     assert_eq!(changes(&compare(&before, &search(0.002, 2)), "mpi/"), [Change::Unchanged]);
-    assert_eq!(changes(&compare(&before, &search(0.0, 2)), "mpi/"), [Change::Fixed]);
+    let after = search(0.0, 2);
+    let comparison = compare(&before, &after);
+    // Time that was not sampled may have been spinning, and can keep it from being called fixed.
+    assert!(matches!(changes(&comparison, "mpi/")[..], [Change::Fixed | Change::Better]));
+    let wait = comparison.findings.iter().find(|each| each.finding.hypothesis.starts_with("mpi/")).unwrap();
+    let [before_s, after_s] = wait.difference.seconds.map(Option::unwrap);
+    assert!((before_s - 9.0).abs() < 1.5 && after_s < 0.1 * before_s, "{:?}", wait.difference);
 }
 
 #[test]

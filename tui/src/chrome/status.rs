@@ -66,8 +66,9 @@ impl StatusLine {
             _ if run.view.summary.paused => ("The search is paused, and the job runs on.".to_owned(), theme.warning),
             _ => (format!("Searching. {} so far.", tally(run)), theme.faint),
         };
-        let missing = hosts::missing(&run.view.summary).filter(|_| self.message.is_none());
-        let (text, style) = missing.map_or((text.clone(), style), |missing| (format!("{missing} {text}"), theme.hot));
+        let missing =
+            hosts::missing(&run.view.summary).filter(|_| self.message.is_none() && progress == Progress::Live);
+        let (text, style) = missing.map_or((text, style), |missing| (missing, theme.hot));
         let area = area.inner(Margin::new(1, 0));
         Span::styled(elide(&text, area.width.into()), style).render(area, buffer);
     }
