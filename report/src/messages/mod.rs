@@ -61,7 +61,7 @@ pub fn gaps(messages: &MessagesView) -> String {
 fn account(traffic: &Traffic) -> String {
     let [messages, ..] = cells(traffic);
     let size = bytes(traffic.bytes.value / traffic.messages.value);
-    let mut text = format!("{} of {}", unbroken(&messages), unbroken(&size));
+    let mut text = format!("{} messages of {}", unbroken(&messages), unbroken(&size));
     if let Some(timing) = traffic.timing {
         let time = |seconds| unbroken(&fine_duration(seconds));
         text += &format!(", latency {}", time(timing.latency_s));

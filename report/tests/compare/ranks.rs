@@ -14,7 +14,7 @@ fn search(extra_s: f64, seed: u64) -> Run {
         let reduce = Step::barrier("main;residual;libc:MPI_Allreduce", 4).in_mpi(Wait::Collective);
         vec![Loop::new(1500, extra.into_iter().chain([Step::compute("main;solve", 0.003), reduce]))]
     };
-    search_on(Host::of_ranks(&Job { seed, ..Job::new((0..4).map(turn)) }))
+    search_on(Host::of_ranks(&Job { seed, noise: 0.02, ..Job::new((0..4).map(turn)) }))
 }
 
 fn changes<'a>(comparison: &Comparison<'a>, kind: &str) -> Vec<Change> {
@@ -26,13 +26,7 @@ fn changes<'a>(comparison: &Comparison<'a>, kind: &str) -> Vec<Change> {
 fn a_wait_for_a_rank_is_matched_across_runs() {
     let before = search(0.002, 1);
     assert_eq!(changes(&compare(&before, &search(0.002, 2)), "mpi/"), [Change::Unchanged]);
-    let after = search(0.0, 2);
-    let comparison = compare(&before, &after);
-    // Time that was not sampled may have been spinning, and can keep it from being called fixed.
-    assert!(matches!(changes(&comparison, "mpi/")[..], [Change::Fixed | Change::Better]));
-    let wait = comparison.findings.iter().find(|each| each.finding.hypothesis.starts_with("mpi/")).unwrap();
-    let [before_s, after_s] = wait.difference.seconds.map(Option::unwrap);
-    assert!((before_s - 9.0).abs() < 1.5 && after_s < 0.1 * before_s, "{:?}", wait.difference);
+    assert_eq!(changes(&compare(&before, &search(0.0, 2)), "mpi/"), [Change::Fixed]);
 }
 
 #[test]
