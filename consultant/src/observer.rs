@@ -41,6 +41,7 @@ impl Observer {
         let duration_s = batch.length().as_secs_f64();
         let mut profile =
             Profile { duration_s, capacity_s: duration_s * f64::from(batch.processors), ..Profile::default() };
+        profile.has_pools = batch.threads.iter().any(|report| report.thread.ranks.count() > 1);
         let self_inflicted = self_inflicted_queueing(batch);
         for report in &batch.threads {
             self.add_thread(&mut profile, report, self_inflicted);

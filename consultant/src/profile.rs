@@ -125,6 +125,8 @@ pub(crate) struct Profile {
     pub(crate) looks: BTreeMap<Measurement, f64>,
     /// The processors that the job may use, times the duration.
     pub(crate) capacity_s: f64,
+    /// Of one batch: some of its threads stand for several ranks.
+    pub(crate) has_pools: bool,
 }
 
 impl Profile {

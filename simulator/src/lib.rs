@@ -5,8 +5,10 @@
 
 mod host;
 mod job;
+mod lockstep;
 mod machine;
 mod probes;
 
 pub use host::Host;
 pub use job::{Job, Loop, Step};
+pub use lockstep::Lockstep;

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use whyslow_metrics::{HostId, Ranks, State, ThreadReport, Wait};
+use whyslow_metrics::{HostId, Ranks, Slice, State, ThreadReport, Wait};
 
 /// A thread that is blocked for all but this much of its life is a helper, and needs no lane.
 const WORKING_PART: f64 = 0.05;
+/// What time is worth whose state only the counters tell, and time whose place may be carried over from earlier.
+const COUNTED_SAMPLES_A_SECOND: f64 = 200.0;
+const CARRIED_SAMPLES_A_SECOND: f64 = 1.0;
 
 pub(super) struct Member {
     pub(super) ranks: Ranks,
@@ -18,7 +21,7 @@ pub(super) struct Member {
 /// How a member spent one batch.
 #[derive(Clone, Copy)]
 pub(super) struct Conduct {
-    /// The part of its time that it spent outside MPI, and the processors that each of its ranks computed on.
+    /// The part of its time that it spent outside MPI, and how many threads of each of its ranks computed.
     pub(super) traits: [f64; 2],
     pub(super) samples: f64,
 }
@@ -35,20 +38,36 @@ impl Member {
         members.into_iter().map(member).collect()
     }
 
-    /// Nothing unless it was sampled, and lived through the batch.
+    /// Nothing unless it lived through the batch.
     pub(super) fn conduct(&self, length: Duration) -> Option<Conduct> {
         let effort = |report: &&ThreadReport| (time(report, is_in_mpi), time(report, State::is_on_processor));
         let caller = self.reports.iter().max_by_key(effort)?;
-        let time_s = |wanted| time(caller, wanted).as_secs_f64();
-        // A rank that waits for a processor would have gone on as it was, inside MPI or outside.
-        let told_s = time_s(|state| !state.is_queued() && state != State::Unknown);
-        let life_s = time_s(|_| true);
-        let samples: f64 = caller.slices.iter().map(|slice| f64::from(slice.samples)).sum();
-        let useful_s: f64 = self.reports.iter().map(|report| time(report, State::is_useful).as_secs_f64()).sum();
+        let life_s = time(caller, |_| true).as_secs_f64();
         let has_lasted = !caller.ended && life_s >= length.as_secs_f64() * self.ranks.copies() / 2.0;
-        (has_lasted && samples > 0.0 && told_s > 0.0)
-            .then(|| Conduct { traits: [1.0 - time_s(is_in_mpi) / told_s, useful_s / life_s], samples })
+        // Helpers that live for a moment would each count as a whole thread.
+        let lasting = self.reports.iter().filter(|report| time(report, |_| true).as_secs_f64() >= life_s / 2.0);
+        let computing = lasting.filter_map(|report| share(report, State::is_useful)).sum();
+        let samples = caller.slices.iter().filter(|slice| is_telling(slice.state)).map(worth).sum();
+        let outside = 1.0 - share(caller, is_in_mpi)?;
+        has_lasted.then_some(Conduct { traits: [outside, computing], samples })
     }
+}
+
+/// In samples. The search may have turned sampling off just because it cannot see the one rank that computes.
+fn worth(slice: &Slice) -> f64 {
+    let rate = if slice.stack.is_none() { COUNTED_SAMPLES_A_SECOND } else { CARRIED_SAMPLES_A_SECOND };
+    f64::from(slice.samples) + rate * slice.time.as_secs_f64()
+}
+
+/// A thread that waits for a processor would have gone on as it was, inside MPI or outside.
+fn is_telling(state: State) -> bool {
+    !state.is_queued() && state != State::Unknown
+}
+
+fn share(report: &ThreadReport, wanted: fn(State) -> bool) -> Option<f64> {
+    Some(time(report, is_telling))
+        .filter(|told| !told.is_zero())
+        .map(|told| time(report, wanted).div_duration_f64(told))
 }
 
 pub(super) fn is_working(report: &ThreadReport) -> bool {

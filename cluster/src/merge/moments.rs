@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use whyslow_metrics::Moment;
 
-/// Hosts aim at the same instants, and differ only in how their clocks were estimated.
-const SAME_INSTANT: Duration = Duration::from_micros(500);
+/// Hosts aim at the same instants, and miss them by their wake-up delays and the errors of their clocks.
+const SAME_INSTANT: Duration = Duration::from_millis(1);
 /// With this many moments that every host saw, those that some missed are not needed.
 const ENOUGH_WHOLE: usize = 3;
 

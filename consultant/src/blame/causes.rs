@@ -59,13 +59,27 @@ impl Causes {
             let visits = graph.follow(&[victim]);
             let guesses = |node: &Node| node.waiting().is_some_and(|waiting| waiting.awaited == Awaited::Sibling);
             let inferred = visits.iter().any(|visit| visit.passes && guesses(&graph.nodes[visit.node]));
+            let weight_s = weight_s * graph.nodes[victim].member.thread.ranks.copies();
+            if visits.len() == 1 && graph.nodes[victim].wait().is_some_and(Wait::is_for_rank) {
+                self.blame_pools(graph, &graph.nodes[victim], weight_s);
+            }
             for end in visits.iter().filter(|visit| !visit.passes && !graph.nodes[visit.node].awaits_job()) {
                 if let Some(link) = link(&graph.nodes[victim], &graph.nodes[end.node], inferred) {
-                    self.links.add(link, weight_s * end.weight * graph.nodes[victim].member.thread.ranks.copies());
+                    self.links.add(link, weight_s * end.weight);
                 }
             }
         }
         self.links.limit(MOST_LINKS, random);
+    }
+
+    /// The late rank is one that its pool's sighting left out. Most likely it was running.
+    fn blame_pools(&mut self, graph: &WaitGraph, victim: &Node, weight_s: f64) {
+        for (pool, part) in graph.pools() {
+            if let Some(mut link) = link(victim, &graph.nodes[pool], true) {
+                link.culprit = Culprit { wait: None, stack: None, object: None, ..link.culprit };
+                self.links.add(link, weight_s * part);
+            }
+        }
     }
 }
 

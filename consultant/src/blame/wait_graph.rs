@@ -170,6 +170,13 @@ impl<'a> WaitGraph<'a> {
         visits
     }
 
+    /// Where a late rank must be if none is seen: each pool of ranks, with its part of the blame.
+    pub(crate) fn pools(&self) -> Vec<(usize, f64)> {
+        let leaders = self.ranks.iter().map(|(leader, _)| *leader);
+        let pools: Vec<usize> = leaders.filter(|leader| self.nodes[*leader].ranks().count() > 1).collect();
+        self.parts(&pools).collect()
+    }
+
     /// Each thread gets the same part, and a node may stand for many.
     fn parts(&self, nodes: &[usize]) -> impl Iterator<Item = (usize, f64)> {
         let copies = |node: &usize| self.nodes[*node].ranks().copies();

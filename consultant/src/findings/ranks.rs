@@ -1,6 +1,6 @@
 //! Findings about MPI ranks: one for each fix, however many calls it shows in.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use whyslow_metrics::{CodeFocus, Focus, Function, LaneId, Metric, Ranks, Wait};
@@ -103,21 +103,29 @@ pub(super) fn excess<'a>(
     wait: Option<Wait>,
 ) -> Option<Vec<Spot<'a>>> {
     let table = &ledger.table;
-    let ranks = |lanes: &[LaneId]| lanes.iter().map(|lane| &table.lane(*lane).ranks).collect::<Ranks>();
     let punctual: Vec<LaneId> = cost.bearers.iter().copied().filter(|lane| !late.contains(lane)).collect();
     let is_work = |row: &&Row| cost.held[row.stretch] && row.site.state.wait() == wait && row.site.has_frames();
     let rows = |lanes: &[LaneId]| -> Vec<&Row> {
         table.times().filter(is_work).filter(|row| lanes.contains(&row.site.lane)).collect()
     };
+    // A rank that stands out from a pool has lanes only from when that was noticed, so times are scaled to one span.
+    let held = table.times().filter(|row| cost.held[row.stretch]);
+    let lives_s = ranked(held.map(|row| (row.site.lane, row.amount.time_s)));
+    let presence = |lanes: &[LaneId]| {
+        let ranks = lanes.iter().map(|lane| &table.lane(*lane).ranks).collect::<BTreeSet<_>>();
+        let longest_s =
+            |ranks: &Ranks| lives_s.iter().find(|(lane, _)| table.lane(*lane).ranks == *ranks).map(|(_, s)| *s);
+        ratio(ranks.into_iter().filter_map(longest_s).sum(), cost.held_s)
+    };
     let means_s = |lanes: &[LaneId]| -> BTreeMap<Option<&Arc<Function>>, f64> {
-        let copies = ranks(lanes).copies();
-        ranked(rows(lanes).into_iter().map(|row| (row.site.function(), row.amount.time_s / copies)))
+        let copies = presence(lanes);
+        ranked(rows(lanes).into_iter().map(|row| (row.site.function(), ratio(row.amount.time_s, copies))))
             .into_iter()
             .collect()
     };
     let (theirs_s, usual_s) = (means_s(late), means_s(&punctual));
     let excess_s = |function| (theirs_s[&function] - usual_s.get(&function).unwrap_or(&0.0)).max(0.0);
-    let waited_s = cost.held_rows().map(|row| row.amount.time_s).sum::<f64>() / ranks(&cost.bearers).copies();
+    let waited_s = ratio(cost.held_rows().map(|row| row.amount.time_s).sum(), presence(&cost.bearers));
     let explains = theirs_s.keys().map(|function| excess_s(*function)).sum::<f64>() >= EXPLAINING_PART * waited_s;
     let spot = |row: &'a Row| {
         let function = row.site.function();

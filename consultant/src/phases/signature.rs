@@ -79,12 +79,14 @@ impl Signature {
             signature.exposures.extend((exposure.looks > 0.0).then_some((source, exposure)));
         }
         for (site, amount) in profile.rows.iter().filter(|(site, amount)| amount.critical_s > 0.0 && !site.stalled) {
+            // Blame reaches a slow rank only once it has left its pool, and that is no change in the job.
+            let critical_s = if profile.has_pools { amount.foremost_s } else { amount.critical_s };
             let broad = Feature { source: None, identity: FxBuildHasher.hash_one(broadly(site.state)) };
-            signature.critical_s.add(broad, amount.critical_s);
+            signature.critical_s.add(broad, critical_s);
             let source = site.located_by();
             if source.is_some() && signature.exposures.contains_key(&source) {
                 let identity = FxBuildHasher.hash_one((site.state.wait(), site.function()));
-                signature.critical_s.add(Feature { source, identity }, amount.critical_s);
+                signature.critical_s.add(Feature { source, identity }, critical_s);
             }
         }
         signature
