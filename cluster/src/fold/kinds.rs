@@ -33,7 +33,7 @@ impl Point {
     fn oddity(&self, level: Level, significance: f64) -> Option<(usize, f64)> {
         let differences = (0..2).map(|index| (index, self.traits[index].mean - level[index]));
         differences.into_iter().find(|(index, difference)| {
-            difference.abs() >= LEAST_DIFFERENCE.max(significance * self.traits[*index].error)
+            difference.abs() >= LEAST_DIFFERENCE.max(significance * self.traits[*index].error())
         })
     }
 }

@@ -4,6 +4,8 @@
 pub(super) const MEMORY_S: f64 = 10.0;
 /// With fewer batches than this, their scatter says nothing.
 const FEWEST_BATCHES: f64 = 3.5;
+/// This much of its own scatter always counts, so that one bad batch makes no member odd.
+const LEAST_OWN_SCATTER: f64 = 1.0 / 3.0;
 
 /// Fading sums over batches.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +20,25 @@ pub(super) struct Trend {
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
     pub(super) mean: f64,
-    pub(super) error: f64,
+    /// Standard errors: by how its batches scatter, and by sampling alone.
+    scatter: f64,
+    sampling: f64,
+}
+
+impl Estimate {
+    /// Ranks that take turns at being late scatter more than sampling explains, so the larger error counts.
+    pub(super) fn error(self) -> f64 {
+        self.scatter.max(self.sampling)
+    }
+
+    /// A member that has turned slow scatters for that reason alone, so its fellows' scatter is the better guide.
+    pub(super) fn temper(mut estimates: Vec<&mut Self>) {
+        estimates.sort_unstable_by(|a, b| a.scatter.total_cmp(&b.scatter));
+        let usual = estimates.get(estimates.len() / 2).map_or(0.0, |middle| middle.scatter);
+        for Self { scatter, .. } in estimates {
+            *scatter = usual.min(*scatter).max(*scatter * LEAST_OWN_SCATTER);
+        }
+    }
 }
 
 impl Trend {
@@ -40,13 +60,12 @@ impl Trend {
         self.sampling_variance += weight * weight * variance;
     }
 
-    /// Ranks that take turns at being late scatter more than sampling explains, so the larger error counts.
     pub(super) fn estimate(&self) -> Option<Estimate> {
         let batches = self.weight * self.weight / self.squared_weight;
         (batches >= FEWEST_BATCHES).then(|| {
             let mean = self.sum / self.weight;
             let scatter = (self.squares / self.weight - mean * mean) / (batches - 1.0);
-            Estimate { mean, error: scatter.max(self.sampling_variance / (self.weight * self.weight)).sqrt() }
+            Estimate { mean, scatter: scatter.max(0.0).sqrt(), sampling: self.sampling_variance.sqrt() / self.weight }
         })
     }
 }

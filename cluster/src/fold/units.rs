@@ -7,7 +7,7 @@ use whyslow_metrics::{HostId, Ranks};
 
 use super::kinds::{self, Point};
 use super::member::{Conduct, Member, common_host};
-use super::trend::{MEMORY_S, Trend};
+use super::trend::{Estimate, MEMORY_S, Trend};
 
 /// Near 0 or 1 a few samples are far from normal, so no share is taken to be steadier than this one.
 const STEADIEST_SHARE: f64 = 0.15;
@@ -52,6 +52,7 @@ impl Units {
             Some((index, Point { unit: *unit, copies: member.ranks.copies(), traits }))
         };
         let (known, mut points): (Vec<usize>, Vec<Point>) = members.iter().enumerate().filter_map(point).unzip();
+        (0..2).for_each(|index| Estimate::temper(points.iter_mut().map(|point| &mut point.traits[index]).collect()));
         let mut is_pool = self.units.iter().map(|unit| unit.ranks.count() > 1).collect();
         kinds::sort(&mut points, &mut is_pool, most_units);
         self.units.resize_with(is_pool.len(), Unit::default);

@@ -1,11 +1,13 @@
 //! Who is folded with whom, and what folding keeps.
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use whyslow_cluster::{FRONT_END_UNITS, Folder};
 use whyslow_metrics::{
-    Awaited, Doing, HostId, Newcomers, Object, ObjectKind, ProcessId, Ranks, Sighting, Slice, State, Thread, ThreadId,
-    ThreadReport, Wait, Waiting,
+    Awaited, Doing, HostId, Newcomers, Object, ObjectKind, ProcessId, Ranks, Request, Sighting, Slice, State, Thread,
+    ThreadId, ThreadReport, Wait, Waiting,
 };
 use whyslow_simulator::Lockstep;
 
@@ -91,6 +93,23 @@ fn the_counters_alone_show_the_one_rank_that_computes_on_a_crowded_host() {
         folder.fold(batch)
     };
     assert_eq!(labels(&units(&(0..10).map(|_| next()).last().unwrap())), ["0-6, 8-19", "7"]);
+}
+
+#[test]
+fn a_rank_that_turns_slow_stands_out_in_a_few_long_batches_but_not_for_one() {
+    let is_odd_after = |slow_seconds: Range<usize>| {
+        let mut hosts = [0.1, 1.0].map(|load| Lockstep::new(0..20, |rank| if rank == 7 { load } else { 0.1 }));
+        hosts
+            .iter_mut()
+            .for_each(|host| host.request(Request { interval: Duration::from_secs(1), ..sampling(200.0, 0.0) }));
+        let mut folder = Folder::new(8, 0);
+        let next = |second| {
+            let [even, uneven] = hosts.each_mut().map(Lockstep::next_batch);
+            folder.fold(if slow_seconds.contains(&second) { uneven } else { even })
+        };
+        units(&(0..10).map(next).last().unwrap()).contains(&Ranks::one(7))
+    };
+    assert_eq!([is_odd_after(5..10), is_odd_after(5..6)], [true, false]);
 }
 
 #[test]
