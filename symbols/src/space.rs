@@ -22,7 +22,12 @@ impl Location {
         (self.module.id, self.address)
     }
 
-    pub(crate) fn at(&self, address: u64) -> Self {
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    /// Another address in the same module.
+    pub fn at(&self, address: u64) -> Self {
         Self { module: self.module.clone(), address }
     }
 }
@@ -85,6 +90,12 @@ impl AddressSpace {
 
     pub fn locate_code(&self, address: u64) -> Option<Location> {
         self.mapping_at(address)?.locate(address)
+    }
+
+    /// The inverse of [`Self::locate_code`].
+    pub fn address_of(&self, code: &Location) -> Option<u64> {
+        let mut own = self.mappings.iter().filter(|mapping| mapping.module.as_ref() == Some(&code.module));
+        own.find_map(|mapping| Some(code.address.wrapping_add(mapping.bias)).filter(|at| mapping.range.contains(at)))
     }
 
     fn mapping_at(&self, address: u64) -> Option<&Mapping> {

@@ -37,6 +37,11 @@ pub(crate) enum End {
 }
 
 impl Trace {
+    /// Innermost first, without anonymous code. That of a caller is the last byte of its call.
+    pub fn locations(&self) -> impl DoubleEndedIterator<Item = &Location> + Clone {
+        self.sites.iter().filter_map(Site::location)
+    }
+
     /// Outer frames are missing.
     pub fn is_truncated(&self) -> bool {
         self.end != End::Outermost

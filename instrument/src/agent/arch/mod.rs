@@ -16,6 +16,9 @@ pub(crate) const UNKNOWN: &str = "stacks and system calls are read only on x86-6
 pub(crate) struct CallRegisters {
     pub frame: Registers,
     pub arguments: [u64; 3],
+    /// A function's next three.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    later_arguments: [u64; 3],
     /// A system call's number before it, and its result after.
     pub accumulator: i64,
 }

@@ -23,6 +23,10 @@ impl CallRegisters {
     pub(crate) fn read(_at: impl Fn(usize) -> Option<u64>) -> Option<Self> {
         None
     }
+
+    pub(crate) fn argument(&self, _index: usize, _stack: &[u8]) -> Option<u64> {
+        None
+    }
 }
 
 pub(crate) fn apparent_number(_before: &[u8]) -> Option<i64> {

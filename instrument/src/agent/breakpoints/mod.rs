@@ -2,6 +2,7 @@
 //! and each disarms itself, so a whyslow that is stopped or killed leaves nothing behind.
 
 mod allocations;
+mod mpi;
 mod scouting;
 mod system_calls;
 mod tally;
@@ -14,9 +15,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 use whyslow_metrics::{Measurement, ThreadId};
-use whyslow_symbols::{Registers, Trace};
+use whyslow_symbols::{Location, Registers, Trace};
 
 use allocations::{Allocations, Allocators};
+pub(super) use mpi::{Fact, Phase};
+use mpi::{Lead, MpiCalls};
 use scouting::{Atlas, Scouting};
 use system_calls::SystemCalls;
 
@@ -24,10 +27,11 @@ use super::clock;
 use super::job::{Job, Task};
 use super::perf::{Hit, Recorder, Trap};
 use super::proc::{self, Mapping};
-use super::raw::{Examined, Notices};
+use super::raw::{Examined, Notices, RawThread, SampleKind};
 use super::waits::Waits;
 
-pub(super) const MEASUREMENTS: [Measurement; 2] = [Measurement::SystemCalls, Measurement::AllocationSizes];
+pub(super) const MEASUREMENTS: [Measurement; 3] =
+    [Measurement::SystemCalls, Measurement::AllocationSizes, Measurement::MpiCalls];
 
 /// A thread's debug registers.
 const BREAKPOINTS: usize = 4;
@@ -47,6 +51,7 @@ struct Surroundings<'a> {
     tid: u32,
     traps: &'a mut u32,
     hits: &'a mut u32,
+    facts: &'a mut Vec<(Trace, Fact)>,
 }
 
 impl Surroundings<'_> {
@@ -54,20 +59,40 @@ impl Surroundings<'_> {
     fn trace(&mut self, hit: &Hit, address: u64) -> Option<Trace> {
         self.job.trace(self.tid, Registers { ip: address, ..hit.registers.frame }, hit.stack)
     }
+
+    fn address(&self, code: &Location) -> Option<u64> {
+        self.job.processes.get(&self.job.tasks.get(&self.tid)?.thread.pid)?.code.address_of(code)
+    }
+
+    /// The thread's latest sample in the open batch, if it is later than `instant`.
+    fn sample_since(&self, instant: Duration) -> Option<&Trace> {
+        let latest = self.job.tasks.get(&self.tid)?.samples.iter().rfind(|sample| sample.kind == SampleKind::User)?;
+        (latest.at > instant).then_some(&latest.trace)
+    }
+}
+
+enum Aim {
+    SystemCalls,
+    Allocations,
+    MpiCalls(Lead),
 }
 
 enum Burst {
     SystemCalls(system_calls::Burst),
     Allocations(Vec<Trap>),
+    MpiCalls(mpi::Burst),
 }
 
 /// All that is armed on one thread, and known of it.
+#[derive(Default)]
 struct Study {
     tid: u32,
     burst: Option<Burst>,
     recorder: Option<Recorder>,
     system_calls: Option<SystemCalls>,
     allocations: Option<Allocations>,
+    /// Of MPI calls, in the open batch.
+    facts: Vec<(Trace, Fact)>,
 }
 
 #[derive(Default)]
@@ -78,6 +103,7 @@ pub(super) struct Breakpoints {
     studies: FxHashMap<ThreadId, Study>,
     atlas: Atlas,
     allocators: Allocators,
+    mpi: MpiCalls,
     failures: u32,
     /// Breakpoints set and hit, since `take_load`.
     traps: u32,
@@ -97,8 +123,18 @@ impl Breakpoints {
         }
     }
 
+    fn current_rates(&self) -> impl Iterator<Item = (Measurement, f64)> {
+        let least = |measurement| if measurement == Measurement::MpiCalls { self.mpi.least_rate() } else { 0.0 };
+        self.rates.iter().map(move |(&measurement, rate)| (measurement, rate.max(least(measurement))))
+    }
+
+    /// Learns from a batch's samples which MPI calls to examine.
+    pub(super) fn follow(&mut self, threads: &[RawThread], job: &mut Job) {
+        self.mpi.follow(threads, &mut job.tracer);
+    }
+
     fn draw(&self, after: Duration) -> Option<Duration> {
-        let rate: f64 = self.rates.values().sum();
+        let rate: f64 = self.current_rates().map(|(_, rate)| rate).sum();
         (rate > 0.0).then(|| after + clock::seconds((0.25 + 1.5 * fastrand::f64()) / rate))
     }
 
@@ -118,47 +154,60 @@ impl Breakpoints {
     /// Reads the bursts that have ended, and starts one.
     pub(super) fn step(&mut self, job: &mut Job, waits: &mut Waits, processors: usize, notices: &mut Notices) {
         self.collect(job, waits);
-        if let Some((&measurement, _)) = choose(self.rates.iter(), |(_, rate)| **rate)
-            && let Some(tid) = choose_thread(job, measurement)
+        if let Some((aim, tid)) = self.aim(job, processors)
+            && let Err(error) = self.arm(&aim, tid, job, waits)
         {
-            match self.arm(measurement, tid, (job, waits), processors) {
-                Ok(()) => {}
-                Err(error) => self.note_failure(&error, job.tasks.get_mut(&tid), notices),
-            }
+            self.note_failure(&error, job.tasks.get_mut(&tid), notices);
         }
         self.next = self.draw(clock::now());
     }
 
-    fn arm(
-        &mut self,
-        measurement: Measurement,
-        tid: u32,
-        (job, waits): (&mut Job, &mut Waits),
-        processors: usize,
-    ) -> io::Result<()> {
-        let Some(task) = job.tasks.get_mut(&tid) else { return Ok(()) };
-        let id = task.thread.id;
-        if !is_running(task, processors) || !self.make_room(id) {
-            return Ok(());
+    fn aim(&mut self, job: &mut Job, processors: usize) -> Option<(Aim, u32)> {
+        let (measurement, _) = choose(self.current_rates(), |(_, rate)| *rate)?;
+        if measurement == Measurement::MpiCalls {
+            let lead = self.mpi.choose_lead()?;
+            let task = job.tasks.get(&lead.tid).filter(|task| task.thread.id == lead.thread && !task.is_hidden)?;
+            return Some((Aim::MpiCalls(lead), task.thread.tid));
         }
-        let new = || Study { tid, burst: None, recorder: None, system_calls: None, allocations: None };
-        let study = self.studies.entry(id).or_insert_with(new);
+        let tid = choose_thread(job, measurement)?;
+        let aim = if measurement == Measurement::SystemCalls { Aim::SystemCalls } else { Aim::Allocations };
+        is_running(job.tasks.get_mut(&tid)?, processors).then_some((aim, tid))
+    }
+
+    fn arm(&mut self, aim: &Aim, tid: u32, job: &mut Job, waits: &mut Waits) -> io::Result<()> {
+        let Some(id) = job.tasks.get(&tid).map(|task| task.thread.id).filter(|&id| self.make_room(id)) else {
+            return Ok(());
+        };
+        let study = self.studies.entry(id).or_insert_with(|| Study { tid, ..Study::default() });
         if let Some(burst) = &mut study.burst {
-            if let (Burst::SystemCalls(burst), Measurement::SystemCalls) = (burst, measurement) {
-                burst.instants += 1;
+            match (burst, aim) {
+                (Burst::SystemCalls(burst), Aim::SystemCalls) => burst.instants += 1,
+                (Burst::MpiCalls(burst), Aim::MpiCalls(lead)) => burst.extend(lead),
+                _ => {}
             }
             return Ok(());
         }
         let recorder = study.recorder.take().map_or_else(|| Recorder::new(tid), Ok)?;
         let recorder = study.recorder.insert(recorder);
         recorder.clear();
-        let around = &mut Surroundings { job, waits, tid, traps: &mut self.traps, hits: &mut self.hits };
-        study.burst = if measurement == Measurement::SystemCalls {
-            let new = || SystemCalls::new(Scouting::new(&mut self.atlas, &mut around.job.tracer, tid));
-            study.system_calls.get_or_insert_with(new).arm(recorder, around)?.map(Burst::SystemCalls)
-        } else {
-            let new = || Allocations::new(&mut self.allocators, &mut around.job.tracer, tid);
-            Some(Burst::Allocations(study.allocations.get_or_insert_with(new).arm(recorder, around)?))
+        let around = &mut Surroundings {
+            job,
+            waits,
+            tid,
+            traps: &mut self.traps,
+            hits: &mut self.hits,
+            facts: &mut study.facts,
+        };
+        study.burst = match aim {
+            Aim::SystemCalls => {
+                let new = || SystemCalls::new(Scouting::new(&mut self.atlas, &mut around.job.tracer, tid));
+                study.system_calls.get_or_insert_with(new).arm(recorder, around)?.map(Burst::SystemCalls)
+            }
+            Aim::Allocations => {
+                let new = || Allocations::new(&mut self.allocators, &mut around.job.tracer, tid);
+                Some(Burst::Allocations(study.allocations.get_or_insert_with(new).arm(recorder, around)?))
+            }
+            Aim::MpiCalls(lead) => self.mpi.arm(lead, recorder, around)?.map(Burst::MpiCalls),
         };
         self.failures = 0;
         Ok(())
@@ -187,13 +236,23 @@ impl Breakpoints {
             if job.tasks.get(&study.tid).is_none_or(|task| task.thread.id != *id) {
                 continue;
             }
-            let around = &mut Surroundings { job, waits, tid: study.tid, traps: &mut self.traps, hits: &mut self.hits };
+            let around = &mut Surroundings {
+                job,
+                waits,
+                tid: study.tid,
+                traps: &mut self.traps,
+                hits: &mut self.hits,
+                facts: &mut study.facts,
+            };
             match (burst, &mut study.system_calls, &mut study.allocations) {
                 (Burst::SystemCalls(burst), Some(calls), _) => {
                     study.burst =
                         calls.collect(burst, (recorder, &mut self.atlas), period, around).map(Burst::SystemCalls);
                 }
                 (Burst::Allocations(traps), _, Some(allocations)) => allocations.collect(traps, recorder, around),
+                (Burst::MpiCalls(burst), ..) => {
+                    study.burst = self.mpi.collect(burst, recorder, around).map(Burst::MpiCalls)
+                }
                 _ => {}
             }
         }
@@ -205,7 +264,7 @@ impl Breakpoints {
             Some(Errno::EACCES | Errno::EPERM) => task.into_iter().for_each(|task| task.note_refusal(notices)),
             Some(Errno::EMFILE | Errno::ENFILE) => notices.too_few_descriptors(),
             _ => notices.tell("breakpoints", || {
-                format!("Some system calls and allocations were not examined: {}.", obstacle(error))
+                format!("Some system calls, allocations or MPI calls were not examined: {}.", obstacle(error))
             }),
         }
         self.failures = self.failures.saturating_add(1);
@@ -221,7 +280,7 @@ impl Breakpoints {
             let (mut places, looks) = calls.filter(|_| is_on).unwrap_or_default();
             places.iter_mut().for_each(|place| place.calls_per_s = place.calls_per_s.filter(|_| task.is_some()));
             let allocations = study.allocations.as_mut().map(Allocations::end_batch).unwrap_or_default();
-            examined.insert(*id, Examined { places, looks, allocations });
+            examined.insert(*id, Examined { places, looks, allocations, mpi_calls: std::mem::take(&mut study.facts) });
             task.is_some()
         });
         examined
@@ -229,7 +288,11 @@ impl Breakpoints {
 }
 
 pub(super) fn calls_a_burst(measurement: Measurement) -> f64 {
-    if measurement == Measurement::AllocationSizes { allocations::CALLS_A_BURST.into() } else { 1.0 }
+    match measurement {
+        Measurement::AllocationSizes => allocations::CALLS_A_BURST.into(),
+        Measurement::MpiCalls => mpi::CALLS_A_BURST.into(),
+        _ => 1.0,
+    }
 }
 
 /// Why a breakpoint cannot be had, as a clause.

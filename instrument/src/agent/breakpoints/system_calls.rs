@@ -63,7 +63,7 @@ impl SystemCalls {
         if let Some((index, tally)) = choose(self.tallies.iter().enumerate(), |(_, tally)| tally.interest()) {
             let exit = recorder.trap(tally.site.exit(), stack_bytes)?;
             let entry_bytes = if tally.needs_stack_at_entry() { stack_bytes } else { 0 };
-            let entry = recorder.follower(&exit, tally.site.address, entry_bytes)?;
+            let entry = recorder.follower(&exit, tally.site.address, entry_bytes, 1)?;
             if !matches!(task.blockage(), Ok(None)) {
                 return Ok(None);
             }

@@ -48,6 +48,10 @@ impl Code {
     pub(crate) fn locate_data(&self, address: u64) -> Option<Location> {
         self.space.locate_data(address)
     }
+
+    pub(crate) fn address_of(&self, code: &Location) -> Option<u64> {
+        self.space.address_of(code)
+    }
 }
 
 /// A file's device, inode, size and time of change: a rebuilt file differs in one of them.

@@ -19,6 +19,7 @@ const SMALLEST_RING: usize = 16 << 10;
 const REGISTERS_OFFSET: usize = 40;
 
 pub(crate) struct Hit<'a> {
+    pub at: Duration,
     pub registers: CallRegisters,
     pub stack: &'a [u8],
 }
@@ -79,11 +80,17 @@ impl Recorder {
         Ok(Trap(event))
     }
 
-    /// A trap for one hit, which comes into force at the same instant as `leader` and ends with it.
-    pub(crate) fn follower(&self, leader: &Trap, address: u64, stack_bytes: usize) -> io::Result<std::fs::File> {
+    /// A trap that comes into force at the same instant as `leader` and ends with it.
+    pub(crate) fn follower(
+        &self,
+        leader: &Trap,
+        address: u64,
+        stack_bytes: usize,
+        hits: u32,
+    ) -> io::Result<std::fs::File> {
         let event = open_in_group(*self.breakpoint(address, stack_bytes).attrs(), self.tid, &leader.0)?;
         self.ring.receive(&event)?;
-        allow_hits(&event, 1)?;
+        allow_hits(&event, hits)?;
         Ok(event)
     }
 
@@ -108,5 +115,5 @@ fn parse(bytes: &[u8]) -> Option<Hit<'_>> {
     }
     let registers = CallRegisters::read(|index| u64_at(bytes, REGISTERS_OFFSET + 8 * index))?;
     let stack = record::user_stack(bytes, REGISTERS_OFFSET + 8 * arch::CALL_REGISTERS.count_ones() as usize)?;
-    Some(Hit { registers, stack })
+    Some(Hit { at: record::time(bytes), registers, stack })
 }
