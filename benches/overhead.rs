@@ -3,6 +3,8 @@
 //! Identical runs can differ by more than the cost, so the job is run alone, watched, and alone again as a control,
 //! in rotating order. The job also reads the clock all the time and adds up its gaps, which is far less noisy.
 
+mod support;
+
 use std::hint::black_box;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
@@ -13,6 +15,7 @@ use clap::Parser;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
+use support::interval;
 
 /// A round takes a fraction of this, so a longer one was interrupted.
 const SHORTEST_GAP: Duration = Duration::from_micros(2);
@@ -157,17 +160,4 @@ fn print_results(alone: &[Trial], watched: &[Trial], control: &[Trial]) -> Resul
         println!("{label:30}{figure}");
     }
     Ok(())
-}
-
-/// The mean of at least two values, and the ends of its 95% interval by Student's t.
-fn interval(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    const T_BY_DEGREES: [f64; 9] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262];
-    let values: Vec<f64> = values.collect();
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    // Past the table, this is within 1% of t.
-    let t = T_BY_DEGREES.get(values.len() - 2).copied().unwrap_or(1.96 + 2.6 / (count - 1.0));
-    let margin = t * (variance / count).sqrt();
-    [mean, mean - margin, mean + margin]
 }

@@ -1,0 +1,51 @@
+/* How an entry point is defined.
+ *
+ * The layer defines both MPI_X and PMPI_X. So it lies beneath any other tool, and beneath the bindings for Fortran and
+ * C++, which call one or the other. Where it has nothing to time, it jumps to the library and leaves no frame. */
+#pragma once
+#include "layer.h"
+
+#define WORDS_1(a) word a
+#define WORDS_2(a, ...) word a, WORDS_1(__VA_ARGS__)
+#define WORDS_3(a, ...) word a, WORDS_2(__VA_ARGS__)
+#define WORDS_4(a, ...) word a, WORDS_3(__VA_ARGS__)
+#define WORDS_5(a, ...) word a, WORDS_4(__VA_ARGS__)
+#define WORDS_6(a, ...) word a, WORDS_5(__VA_ARGS__)
+#define WORDS_7(a, ...) word a, WORDS_6(__VA_ARGS__)
+#define WORDS_8(a, ...) word a, WORDS_7(__VA_ARGS__)
+#define WORDS_9(a, ...) word a, WORDS_8(__VA_ARGS__)
+#define WORDS_10(a, ...) word a, WORDS_9(__VA_ARGS__)
+#define WORDS_11(a, ...) word a, WORDS_10(__VA_ARGS__)
+#define WORDS_12(a, ...) word a, WORDS_11(__VA_ARGS__)
+#define THIRTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, ...) m
+#define WORDS(...) \
+  THIRTEENTH(__VA_ARGS__, WORDS_12, WORDS_11, WORDS_10, WORDS_9, WORDS_8, WORDS_7, WORDS_6, WORDS_5, WORDS_4, WORDS_3, \
+             WORDS_2, WORDS_1, )(__VA_ARGS__)
+
+#define NAMED(symbol, name, is_plain_name, counted, ...) \
+  EXPORTED int symbol(WORDS(__VA_ARGS__)) { \
+    name##_function *next = __atomic_load_n(&name##_entry.library, __ATOMIC_ACQUIRE); \
+    word caller = (word)__builtin_return_address(0); \
+    bool is_direct = next && !(is_plain_name && name##_entry.tool); \
+    if (LIKELY(is_direct && (holds(layer.library, caller) || (counted)))) return next(__VA_ARGS__); \
+    int result = layer_##name(caller, is_plain_name, __VA_ARGS__); \
+    /* Not a jump, so that time in the layer is seen to be in this call. */ \
+    __asm__ volatile(""); \
+    return result; \
+  }
+
+/* `counted` is tried first, and is true if it has done all that the call needs. Otherwise the body that follows the
+ * macro makes the call, through `next`. The library's calls of itself are passed straight on. */
+#define ENTRY(name, counted, ...) \
+  typedef int name##_function(WORDS(__VA_ARGS__)); \
+  static struct entry name##_entry = {.profiling_name = "PMPI_" #name}; \
+  INLINE int name##_body(name##_function *next, word caller, WORDS(__VA_ARGS__)); \
+  static __attribute__((noinline)) int layer_##name(word caller, bool is_plain_name, WORDS(__VA_ARGS__)) { \
+    name##_function *next = __atomic_load_n(&name##_entry.library, __ATOMIC_ACQUIRE); \
+    if (!next) next = link_entry(&name##_entry, caller); \
+    if (is_plain_name && name##_entry.tool) return ((name##_function *)name##_entry.tool)(__VA_ARGS__); \
+    return holds(layer.library, caller) ? next(__VA_ARGS__) : name##_body(next, caller, __VA_ARGS__); \
+  } \
+  NAMED(MPI_##name, name, true, counted, __VA_ARGS__) \
+  NAMED(PMPI_##name, name, false, counted, __VA_ARGS__) \
+  INLINE int name##_body(name##_function *next, word caller __attribute__((unused)), WORDS(__VA_ARGS__))
