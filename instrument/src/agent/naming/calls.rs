@@ -34,7 +34,7 @@ impl Naming {
             };
             let blocking = charged.iter().filter(calling).map(|slice| slice.time).sum();
             let time = clock::seconds(run.as_secs_f64() * place.share).saturating_sub(blocking);
-            let samples = if state.wait().is_some() { 0 } else { place.samples };
+            let samples = if state.wait().is_some_and(|wait| !wait.is_mpi()) { 0 } else { place.samples };
             slices.push(Slice { state, stack: Some(stack), object: place.object.clone(), time, samples });
         }
         let rest = fit(&mut slices, system);

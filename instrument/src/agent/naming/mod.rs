@@ -165,8 +165,7 @@ impl Naming {
         let run = times.user + times.system;
         if batch.rates.contains_key(&Measurement::SystemCalls) && !self.is_stopping {
             let calls = self.divide_calls(system, &raw, examined, &slices);
-            whereabouts.mpi.learn(&calls, run);
-            in_kernel.extend(calls);
+            in_kernel.extend(whereabouts.mpi.learn(calls, run));
         } else {
             in_kernel.extend(whereabouts.mpi.charge(&mut system, run));
             let period = [Measurement::CpuStacks, Measurement::SystemCalls].into_iter().filter_map(period).min();

@@ -86,11 +86,21 @@ pub(super) struct SystemTime {
 }
 
 impl SystemTime {
-    /// Takes in all of a batch's system time as breakpoints divided it.
-    pub(super) fn learn(&mut self, slices: &[Slice], run: Duration) {
-        self.found = slices.iter().filter(|slice| is_in_mpi(slice) && !slice.time.is_zero()).cloned().collect();
-        let share = |whole: Duration| total(&self.found).as_secs_f64() / whole.as_secs_f64().max(1e-9);
-        self.shares = (share(total(slices)), share(run));
+    /// Takes in a batch's system time as breakpoints divided it. They look too seldom to explain all of each batch, so
+    /// what they left is shared out here.
+    pub(super) fn learn(&mut self, mut slices: Vec<Slice>, run: Duration) -> Vec<Slice> {
+        let placed = || slices.iter().filter(|slice| is_placed(slice) && !slice.time.is_zero());
+        if placed().next().is_some() {
+            self.found = placed().filter(|slice| is_in_mpi(slice)).cloned().collect();
+            let share = total(&self.found).div_duration_f64(total(placed()));
+            self.shares = (share, share * total(&slices).as_secs_f64() / run.as_secs_f64().max(1e-9));
+        }
+        if let Some(rest) = slices.iter_mut().find(|slice| !is_placed(slice)).filter(|_| !self.found.is_empty()) {
+            let moved = self.charge(&mut rest.time, run);
+            rest.samples = (f64::from(rest.samples) * (1.0 - self.shares.0)) as u32;
+            slices.extend(moved);
+        }
+        slices
     }
 
     /// Moves from `system` to those places as much as they had then. More than that is left to be looked into again.
@@ -115,14 +125,13 @@ impl SystemTime {
 
     /// Where the thread most likely is when it is in the kernel, if anything says.
     pub(super) fn place(&self) -> Option<Place> {
-        let is_placed = |slice: &&Slice| slice.state != State::Kernel || slice.stack.as_deref().is_some_and(has_frames);
-        let slice = self.largest.as_ref().filter(is_placed)?;
+        let slice = self.largest.as_ref().filter(|slice| is_placed(slice))?;
         Some(Place { state: slice.state, stack: slice.stack.clone(), object: None })
     }
 }
 
-fn has_frames(stack: &Stack) -> bool {
-    !stack.frames().is_empty()
+fn is_placed(slice: &Slice) -> bool {
+    slice.state != State::Kernel || slice.stack.as_ref().is_some_and(|stack| !stack.frames().is_empty())
 }
 
 #[cfg(test)]
@@ -157,8 +166,11 @@ mod tests {
             ..placeless(State::Spinning(Wait::Transfer), MS * 15)
         };
         let mut time = SystemTime::default();
-        time.learn(&[copying, placeless(State::Kernel, MS * 5)], MS * 100);
-        let charged = |system| total(&time.charge(&mut (MS * system), MS * 100)).div_duration_f64(MS);
-        assert!((charged(20) - 15.0).abs() < 0.1 && (charged(80) - 22.5).abs() < 0.1);
+        let own = Slice { stack: Some(Arc::new(stack(&["main"], &["stat"]))), ..placeless(State::Kernel, MS * 5) };
+        let divided = time.learn(vec![copying, own, placeless(State::Kernel, MS * 20)], MS * 100);
+        let is_near = |time: Duration, ms: f64| (time.div_duration_f64(MS) - ms).abs() < 0.1;
+        assert!(is_near(total(divided.iter().filter(|slice| is_in_mpi(slice))), 30.0) && total(&divided) == MS * 40);
+        let charged = |system: u32| total(&time.charge(&mut (MS * system), MS * 100));
+        assert!(is_near(charged(20), 15.0) && is_near(charged(80), 45.0));
     }
 }
