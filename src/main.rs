@@ -19,7 +19,7 @@ use std::{env, panic};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch};
+use crate::commands::{agent, attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch};
 
 /// Says why a running job is slow, where, when, and what a fix would save.
 #[derive(Parser)]
@@ -35,6 +35,8 @@ enum Command {
     Run(run::Arguments),
     /// Search a running process and its descendants, then leave it running
     Attach(attach::Arguments),
+    /// Stand in front of a rank on any host, and have it measured for `whyslow run --agents`
+    Agent(agent::Arguments),
     /// Search a built-in slow program
     Demo(demo::Arguments),
     /// Say what this machine allows, what each refusal costs, and how to lift it
@@ -57,11 +59,13 @@ enum Command {
     Man,
     #[command(name = demo::JOB_COMMAND, hide = true)]
     DemoJob,
+    #[command(name = agent::COLLECTOR_COMMAND, hide = true)]
+    Collector(agent::CollectorArguments),
 }
 
 fn main() -> ExitCode {
     // Under `run` the low statuses are the job's.
-    let launches = env::args_os().nth(1).is_some_and(|word| word == "run" || word == "demo");
+    let launches = env::args_os().nth(1).is_some_and(|word| word == "run" || word == "demo" || word == "agent");
     let (misused, failed) = if launches { (run::NOT_STARTED, run::NOT_STARTED) } else { (2, 1) };
     let command = match Arguments::try_parse() {
         Ok(arguments) => arguments.command,
@@ -79,6 +83,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Attach(arguments) => attach::main(&arguments),
+        Command::Agent(arguments) => Ok(agent::main(&arguments)),
+        Command::Collector(arguments) => agent::collect(arguments),
         Command::Demo(arguments) => demo::main(arguments),
         Command::Doctor => doctor::main(),
         Command::Watch(arguments) => watch::main(&arguments),

@@ -1,10 +1,18 @@
 //! The options that `run`, `attach` and `demo` share.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use whyslow_consultant::Settings;
-use whyslow_metrics::Probe;
+use whyslow_metrics::{MessageSampling, Probe};
+
+const SAMPLINGS: [(&str, MessageSampling); 4] = [
+    ("random", MessageSampling::Random),
+    ("counter", MessageSampling::Counter),
+    ("timer", MessageSampling::Timer),
+    ("all", MessageSampling::All),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct SearchOptions {
@@ -45,12 +53,22 @@ pub(crate) struct SearchOptions {
     /// Let the search patch counters into the functions that it suspects, and take them out again
     #[arg(long)]
     pub(crate) patch: bool,
+    /// Sample MPI messages, by a library that is preloaded into the job
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "random")]
+    #[arg(value_parser = PossibleValuesParser::new(SAMPLINGS.map(|(name, _)| name)).map(sampling))]
+    pub(crate) messages: Option<MessageSampling>,
     /// Count a hardware or software event by function and line, such as cycles or page-faults; up to 4 times
     #[arg(long = "event", value_name = "NAME")]
     pub(crate) events: Vec<String>,
     /// Probe and refine only the functions that these TAU include and exclude lists admit
     #[arg(long, value_name = "FILE")]
     pub(crate) select: Option<PathBuf>,
+    /// Accept `whyslow agent` from other hosts, and write the address and secret that it needs to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "events")]
+    pub(crate) agents: Option<PathBuf>,
+    /// Accept agents only at this address of this host [default: at all]
+    #[arg(long, value_name = "ADDRESS", requires = "agents")]
+    pub(crate) listen: Option<IpAddr>,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,
@@ -70,6 +88,10 @@ impl SearchOptions {
     pub(crate) fn settings(&self) -> Settings {
         Settings { budget: self.budget, threshold: self.threshold }
     }
+}
+
+fn sampling(name: String) -> MessageSampling {
+    SAMPLINGS.into_iter().find(|(known, _)| *known == name).unwrap_or_default().1
 }
 
 fn folder(path: PathBuf) -> Result<PathBuf, &'static str> {

@@ -6,6 +6,7 @@ mod launch;
 mod pauser;
 mod probing;
 mod selection;
+pub mod stand_in;
 mod sys;
 
 pub use agent::{Agent, AgentError, Event, EventError, Options, Survey, Target, survey};

@@ -1,5 +1,6 @@
 //! A module for each command, with its arguments and its `main`.
 
+pub(crate) mod agent;
 pub(crate) mod attach;
 pub(crate) mod compare;
 pub(crate) mod completions;

@@ -44,7 +44,8 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     let plan = Plan::new(options)?;
     let ui = options.tui.then(Ui::for_search).transpose()?;
     let attendant = ui.clone().map(|ui| ui as _);
-    let (held, stopper) = HeldJob::fork(command, attendant).context("cannot start a process for the job")?;
+    let (held, stopper) =
+        HeldJob::fork(command, plan.job_variables()?, attendant).context("cannot start a process for the job")?;
     console::take_over_panic_messages(|| {});
     ui.iter().for_each(|ui| ui.aim(held.pid(), Some(stopper.helper_pid())));
     let target = Target { pid: held.pid(), launched: true };
@@ -99,7 +100,7 @@ fn ending(status: ExitStatus) -> Option<Ending> {
     status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled))
 }
 
-fn explain_failed_exec(program: &OsStr, error: &io::Error) -> ExitCode {
+pub(super) fn explain_failed_exec(program: &OsStr, error: &io::Error) -> ExitCode {
     let (path, name) = (Path::new(program), program.display());
     let searched_path = !program.as_encoded_bytes().contains(&b'/');
     let reason = match error.kind() {

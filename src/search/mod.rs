@@ -1,5 +1,6 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
+mod agents;
 mod news;
 mod plan;
 
@@ -9,13 +10,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, select};
+use crossbeam::channel::{Receiver, RecvTimeoutError, never, select, tick};
+use whyslow_cluster::Folder;
+use whyslow_cluster::wire::Event;
 use whyslow_consultant::{Consultant, Input, Steer};
 use whyslow_instrument::Agent;
 use whyslow_metrics::{Batch, Limit};
 use whyslow_store::{Ending, RunInfo};
 use whyslow_tui::Control;
 
+use self::agents::Agents;
 use self::news::Newsreader;
 pub(crate) use self::plan::Plan;
 use crate::companion::JobOutput;
@@ -29,6 +33,10 @@ use crate::viewer::Viewer;
 
 /// How long the last batch may take, as when it needs the first reading of a large file's symbols.
 const LAST_BATCH_PATIENCE: Duration = Duration::from_secs(10);
+/// The same for other hosts, which may have been cut off.
+const OTHER_HOSTS_PATIENCE: Duration = Duration::from_secs(5);
+/// A host that is late shows only by the passing of time.
+const MERGING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Why [`Search::follow`] returned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +60,7 @@ pub(crate) enum Coverage {
 
 pub(crate) struct Search {
     agent: Agent,
+    agents: Option<Agents>,
     consultant: Consultant,
     recorder: Recorder,
     info: RunInfo,
@@ -61,6 +70,7 @@ pub(crate) struct Search {
     newsreader: Newsreader,
     viewer: Viewer,
     splicer: Splicer,
+    folder: Folder,
     output: Option<JobOutput>,
 }
 
@@ -91,13 +101,21 @@ impl Search {
 
     /// Searches until `end` gives a message or is closed, and then switches everything off.
     pub(crate) fn follow(&mut self, end: &Receiver<()>) -> Halt {
-        let halt = catch_unwind(AssertUnwindSafe(|| self.take_batches(end))).unwrap_or(Halt::Failed);
+        let search = || {
+            let halt = self.take_batches(end);
+            self.await_other_hosts();
+            halt
+        };
+        let halt = catch_unwind(AssertUnwindSafe(search)).unwrap_or(Halt::Failed);
         self.agent.finish();
+        self.agents = None;
         halt
     }
 
     fn take_batches(&mut self, end: &Receiver<()>) -> Halt {
-        let (batches, wishes) = (self.agent.batches().clone(), self.viewer.wishes());
+        let (mut batches, wishes) = (self.agent.batches().clone(), self.viewer.wishes());
+        let (events, ticks) =
+            self.agents.as_ref().map_or((never(), never()), |all| (all.events(), tick(MERGING_INTERVAL)));
         let halt = loop {
             self.viewer.show_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
             select! {
@@ -107,10 +125,20 @@ impl Search {
                     Ok(Wish::Save) => self.save_now(),
                     Ok(Wish::Leave) | Err(_) => break Halt::Left,
                 },
-                recv(batches) -> batch => match batch {
-                    Ok(batch) => self.take_batch(batch),
-                    Err(_) => return Halt::AgentEnded,
+                recv(batches) -> batch => match (batch, &mut self.agents) {
+                    (Ok(batch), _) => self.take_own_batch(batch),
+                    (Err(_), None) => return Halt::AgentEnded,
+                    // All that it had may have gone to a collector.
+                    (Err(_), Some(agents)) => {
+                        agents.end_own();
+                        batches = never();
+                    }
                 },
+                recv(events) -> event => match event {
+                    Ok(event) => self.take_event(event),
+                    Err(_) => break Halt::Failed,
+                },
+                recv(ticks) -> _ => self.take_merged_batches(),
             }
             self.pass_on_requests();
             self.announce_findings();
@@ -118,19 +146,52 @@ impl Search {
             self.recorder.save_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
         };
         self.agent.finish();
-        let deadline = Instant::now() + LAST_BATCH_PATIENCE;
+        self.agents.iter_mut().for_each(Agents::finish);
+        let (batches, deadline) = (self.agent.batches().clone(), Instant::now() + LAST_BATCH_PATIENCE);
         loop {
             match batches.recv_deadline(deadline) {
-                Ok(batch) => self.take_batch(batch),
+                Ok(batch) => self.take_own_batch(batch),
                 Err(RecvTimeoutError::Timeout) if halt != Halt::Left => return Halt::Failed,
                 Err(_) => return halt,
             }
         }
     }
 
+    fn await_other_hosts(&mut self) {
+        let Some(events) = self.agents.as_ref().map(Agents::events) else { return };
+        let deadline = Instant::now() + OTHER_HOSTS_PATIENCE;
+        while let Ok(event) = events.recv_deadline(deadline) {
+            self.take_event(event);
+        }
+        self.agents.iter_mut().flat_map(Agents::conclude).for_each(|input| self.consultant.handle(input));
+        self.take_merged_batches();
+    }
+
+    fn take_own_batch(&mut self, batch: Batch) {
+        let Some(agents) = &mut self.agents else { return self.take_batch(batch) };
+        agents.add_own(batch);
+        self.take_merged_batches();
+    }
+
+    fn take_event(&mut self, event: Event) {
+        if let Some(host) = self.agents.as_mut().and_then(|agents| agents.hear(event, &self.agent)) {
+            self.consultant.handle(Input::Host(host));
+        }
+        self.take_merged_batches();
+    }
+
+    fn take_merged_batches(&mut self) {
+        while let Some(batch) = self.agents.as_mut().and_then(|agents| agents.poll(&self.agent)) {
+            self.take_batch(batch);
+        }
+    }
+
     fn take_batch(&mut self, batch: Batch) {
         for input in self.splicer.pass(batch, |span| self.viewer.was_job_paused(span)) {
-            self.consultant.handle(input);
+            self.consultant.handle(match input {
+                Input::Batch(batch) => Input::Batch(self.folder.fold(batch)),
+                other => other,
+            });
         }
     }
 
@@ -160,7 +221,8 @@ impl Search {
     }
 
     fn pass_on_requests(&mut self) {
-        while let Some(request) = self.consultant.poll_command() {
+        while let Some(mut request) = self.consultant.poll_command() {
+            self.agents.iter_mut().for_each(|agents| agents.share(&mut request));
             self.agent.request(request);
         }
     }

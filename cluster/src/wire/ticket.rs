@@ -37,8 +37,7 @@ pub struct Terms {
     pub never_stop: bool,
     pub may_patch: bool,
     pub select: Option<PathBuf>,
-    /// As `--messages` was given.
-    pub messages: Option<String>,
+    pub messages: Option<whyslow_metrics::MessageSampling>,
 }
 
 #[derive(Debug, thiserror::Error)]

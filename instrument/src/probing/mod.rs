@@ -39,6 +39,7 @@ const CHANGE_PATIENCE: Duration = Duration::from_secs(8);
 enum Order {
     /// The flag says that the job is held before its exec. The sender is dropped once the request is in force.
     Request(Request, bool, Sender<()>),
+    Adopt(u32),
     Report,
     Finish,
 }
@@ -82,6 +83,11 @@ impl Probing {
         if self.tell(Order::Request(request.clone(), is_held, guard)) && is_held {
             let _ = in_force.recv_timeout(CHANGE_PATIENCE);
         }
+    }
+
+    /// The order waits for the thread, if that has not started.
+    pub(crate) fn adopt(&self, pid: u32) {
+        let _ = self.orders.send(Order::Adopt(pid));
     }
 
     fn start(&self) {

@@ -70,6 +70,7 @@ impl Worker {
             select! {
                 recv(orders) -> order => match order {
                     Ok(Order::Request(request, is_held, _in_force)) => self.obey(&request, is_held),
+                    Ok(Order::Adopt(pid)) => _ = self.family.members.entry(pid).or_default(),
                     Ok(Order::Report) => self.report(outbox),
                     Ok(Order::Finish) | Err(_) => break,
                 },

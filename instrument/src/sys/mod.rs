@@ -3,6 +3,7 @@
 
 pub(crate) mod crash;
 pub(crate) mod inheritance;
+pub(crate) mod kinship;
 pub(crate) mod punctual;
 pub(crate) mod ring;
 pub(crate) mod signals;

@@ -121,6 +121,8 @@ impl Decoder {
         PackedCalls { state, stack, object, seen, bytes, calls_per_s }: PackedCalls,
     ) -> Unpacked<SizedCalls> {
         let (stack, object) = (look_up(&self.stacks, stack)?, look_up_any(&self.objects, object)?);
+        // It is an estimate, and one that has gone wrong is not worth a host.
+        let calls_per_s = calls_per_s.filter(|rate| (0.0..LARGEST_COUNT as f64).contains(rate));
         Ok(SizedCalls { state, stack, object, seen, bytes, calls_per_s })
     }
 
@@ -155,7 +157,6 @@ fn is_plausible(batch: &Batch) -> bool {
         .chain(ends().flat_map(|end| [end.posted, end.awaited, end.done]));
     let mut amounts = (batch.rates.values().copied())
         .chain(batch.prices.values().flat_map(|price| [price.standing, price.per_hertz]))
-        .chain(batch.sized_calls.iter().filter_map(|calls| calls.calls_per_s))
         .chain(ends().map(|end| end.weight));
     let mut counts = ([batch.lost_samples].into_iter())
         .chain(batch.sized_calls.iter().map(|calls| calls.bytes))

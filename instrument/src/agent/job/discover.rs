@@ -125,7 +125,7 @@ impl Job {
                 continue;
             }
             if !self.processes.contains_key(&pid) {
-                let Some(stat) = proc::stat(pid, pid) else { continue };
+                let Some(stat) = proc::stat(pid, pid).filter(|stat| !self.is_disowned(pid, stat)) else { continue };
                 self.add_process(pid, stat.parent, stat.name, Code::default());
             }
             let children = self.adopt_threads(pid).into_iter().flat_map(|tid| proc::children(pid, tid));
