@@ -1,6 +1,7 @@
 //! MPI jobs under their own launchers, with nothing preloaded.
 
 use serde_json::Value;
+use whyslow_metrics::Wait;
 
 use crate::back_end::BackEnd;
 use crate::mpi_jobs::Mpi;
@@ -94,13 +95,18 @@ fn copying_in_the_kernel_is_communication() {
 fn fortran_calls_have_the_standards_names() {
     with_each_mpi("bindings.f90", "", |mpi, sandbox, back_ends| {
         let job = format!("{} ./bindings", mpi.launcher(2));
-        let expected = [("by_header", "MPI_Recv"), ("by_module", "MPI_Barrier"), ("by_f08", "MPI_Bcast")];
+        let expected = [
+            ("by_header", "MPI_Recv", Wait::Sender),
+            ("by_module", "MPI_Barrier", Wait::Collective),
+            ("by_f08", "MPI_Bcast", Wait::Collective),
+        ];
         Trial::new(sandbox, &job).on(back_ends[0]).forbid(has_false_finding).until_run(|run| {
-            let report = serde_json::from_str(&whyslow_report::json(run)).unwrap();
-            let text =
-                whyslow_report::text(run, &whyslow_report::TextOptions { colour: false, width: 500, saved_in: None });
-            findings(&report).any(|finding| finding["cause"]["function"] == "prepare")
-                && expected.iter().all(|(function, call)| text.contains(function) && text.contains(call))
+            let waits = run.view.profile.iter().filter_map(|row| {
+                let stack = row.stack.as_ref()?;
+                Some((stack.own_function()?.name.as_str(), stack.runtime_call()?.name.as_str(), row.state.wait()?))
+            });
+            let waits: Vec<_> = waits.collect();
+            expected.iter().all(|wait| waits.contains(wait))
         });
     });
 }
