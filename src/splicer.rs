@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use whyslow_consultant::Input;
-use whyslow_metrics::{Batch, Counts, EventReport, Limit, ProbeProblem, ProbeReport, ThreadReport};
+use whyslow_metrics::{Batch, Counts, EventReport, Limit, MessageReport, ProbeProblem, ProbeReport, ThreadReport};
 use whyslow_report::words::duration;
 
 const MOST_ENDED_THREADS: usize = 4096;
@@ -20,14 +20,15 @@ pub(crate) struct Splicer {
     /// Probes count exactly, so what they saw in what was cut is passed on too.
     probes: Vec<ProbeReport>,
     probe_problems: Vec<ProbeProblem>,
-    /// So are the events' counts.
+    /// So are the counts of events and of messages.
     events: Vec<EventReport>,
+    messages: Vec<MessageReport>,
 }
 
 impl Splicer {
     pub(crate) fn new(origin: Range<Instant>) -> Self {
-        let (ended, probes, probe_problems, events) = Default::default();
-        Self { origin, cut: Duration::ZERO, ended, probes, probe_problems, events }
+        let (ended, probes, probe_problems, events, messages) = Default::default();
+        Self { origin, cut: Duration::ZERO, ended, probes, probe_problems, events, messages }
     }
 
     /// What the consultant is to have of this batch.
@@ -36,6 +37,8 @@ impl Splicer {
             return self.cut_out(batch);
         }
         let times = batch.moments.iter_mut().map(|moment| &mut moment.at).chain([&mut batch.start, &mut batch.end]);
+        batch.messages.append(&mut self.messages);
+        let times = times.chain(batch.messages.iter_mut().flat_map(MessageReport::times_mut));
         times.for_each(|time| *time = time.saturating_sub(self.cut));
         batch.threads.append(&mut self.ended);
         batch.probes.splice(..0, self.probes.drain(..));
@@ -49,6 +52,7 @@ impl Splicer {
         self.probes.extend(batch.probes.into_iter().filter(|report| report.hits > 0));
         self.probe_problems.extend(batch.probe_problems);
         self.events.extend(batch.events.into_iter().filter(|report| report.count > Some(0.0)));
+        self.messages.extend(batch.messages.into_iter().filter(|each| each.sent.messages > 0 || !each.ends.is_empty()));
         let ended = batch.threads.into_iter().filter(|report| report.ended).take(MOST_ENDED_THREADS - self.ended.len());
         let bare =
             |report| ThreadReport { slices: Vec::new(), misses: Vec::new(), counts: Counts::default(), ..report };

@@ -17,6 +17,7 @@ mod hosts;
 mod lateness;
 mod ledger;
 mod log;
+mod messages;
 mod observer;
 mod phases;
 mod probes;

@@ -1,12 +1,14 @@
 //! Everything that the search knows, as plain data for reports and the run file.
 
 mod events;
+mod messages;
 mod probes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use events::{EventPlace, EventView};
+pub use messages::*;
 pub use probes::{ProbeView, SiteHistory, SiteView};
 use serde::{Deserialize, Serialize};
 use whyslow_metrics::{
@@ -42,6 +44,8 @@ pub struct View {
     pub probes: Vec<ProbeView>,
     /// In the order that the user named them.
     pub events: Vec<EventView>,
+    /// Needs `--messages`, and an MPI job.
+    pub messages: Option<MessagesView>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,18 +79,33 @@ pub struct Summary {
 }
 
 /// A machine that part of the job runs on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
     pub id: HostId,
     pub name: String,
     pub state: HostState,
     /// The end of its latest batch.
     pub heard_at_s: f64,
+    /// Those that its collector serves. Empty for the front end.
+    #[serde(default, skip_serializing_if = "Ranks::is_empty")]
+    pub ranks: Ranks,
+    /// Absent for the front end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<ClockOffset>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How far a host's time of day is ahead of the front end's. All times in a run are on the front end's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClockOffset {
+    pub offset_s: f64,
+    /// The most by which that, and so any time from this host, can be out.
+    pub error_s: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HostState {
+    #[default]
     Reporting,
     /// Other hosts have gone on, and nothing has come from this one.
     Silent,

@@ -66,8 +66,12 @@ pub struct HeldJob {
 
 impl HeldJob {
     /// Call it before starting any thread. From here on, signals sent to whyslow are passed to the job.
-    /// With an `attendant`, the job is kept off the terminal.
-    pub fn fork(command: &[OsString], attendant: Option<Arc<dyn Attendant>>) -> io::Result<(Self, Stopper)> {
+    /// With an `attendant`, the job is kept off the terminal. The `variables` are added to its environment.
+    pub fn fork(
+        command: &[OsString],
+        variables: Vec<(OsString, OsString)>,
+        attendant: Option<Arc<dyn Attendant>>,
+    ) -> io::Result<(Self, Stopper)> {
         let command = command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
         let inherited = InheritedDescriptors::find();
         relay::block_signals()?;
@@ -83,7 +87,7 @@ impl HeldJob {
         let helper = process::fork(move || {
             // The held job learns that whyslow has gone from the gate's closing, so it must not hold this end itself.
             process::close_in_child(our_gate);
-            parent::run(&command, is_attended, job_gate, helper_news, helper_channel)
+            parent::run(&command, variables, is_attended, job_gate, helper_news, helper_channel)
         })?;
         let pid = match receive_number(&mut news)? {
             errno @ ..0 => return Err(io::Error::from_raw_os_error(-errno)),

@@ -1,13 +1,12 @@
 //! `--messages`, on each MPI.
 
 use nix::sys::signal::Signal;
-use whyslow_consultant::{Estimate, Event, MessagesView, Traffic};
+use whyslow_consultant::{Decision, Estimate, Event, MessagesView, Traffic};
 use whyslow_metrics::{Measurement, Unpaired, Volume};
-use whyslow_store::{Follower, Run};
 
 use crate::mpi_jobs::Mpi;
-use crate::sandbox::{Sandbox, wait_until};
-use crate::trial::AMPLE_BUDGET;
+use crate::sandbox::Sandbox;
+use crate::trial::Trial;
 
 fn on_each_mpi(source: &str, test: impl Fn(&Sandbox, &str)) {
     for mpi in Mpi::available() {
@@ -20,37 +19,21 @@ fn on_each_mpi(source: &str, test: impl Fn(&Sandbox, &str)) {
     }
 }
 
-fn await_run(sandbox: &Sandbox, what: &str, holds: impl Fn(&Run) -> bool) {
-    let mut follower = None::<Follower>;
-    wait_until(what, || match &mut follower {
-        Some(follower) => follower.reload().ok().flatten().is_some_and(|run| holds(&run)),
-        None => Follower::open(&sandbox.path("run")).is_ok_and(|(opened, run)| {
-            follower = Some(opened);
-            holds(&run)
-        }),
-    });
-}
-
 /// Lets the job send once the layer is awake, and end once its `sent` messages have been collected.
 fn sample(sandbox: &Sandbox, how: &str, job: &str, sent: u64) -> (MessagesView, String) {
-    sandbox.check("rm -f run go stop");
-    let mut whyslow = sandbox.start(&format!("whyslow run --budget {AMPLE_BUDGET} --messages={how} -o run -- {job}"));
-    await_run(sandbox, "the search asks for messages", |run| {
-        let asks = |event: &Event| {
-            matches!(event, Event::Instrument { measurement: Measurement::Messages, rate: Some(_), .. })
-        };
-        run.view.messages.is_some() && run.view.decisions.iter().any(|decision| asks(&decision.event))
-    });
-    sandbox.touch("go");
-    await_run(sandbox, "all are counted", |run| {
+    sandbox.check(if how == "all" { "rm -f go && touch go" } else { "rm -f go" });
+    let asks = |decision: &Decision| {
+        matches!(decision.event, Event::Instrument { measurement: Measurement::Messages, rate: Some(_), .. })
+    };
+    let verdict = Trial::new(sandbox, job).options(&format!("--messages={how}")).until_run(|run| {
+        if run.view.decisions.iter().any(asks) {
+            sandbox.touch("go");
+        }
         run.view.messages.as_ref().is_some_and(|view| view.sent.messages >= sent)
     });
-    sandbox.touch("stop");
-    let outcome = whyslow.finish();
-    assert!(outcome.status.success(), "{job}: {outcome:?}");
-    let view = whyslow_store::load(sandbox.path("run")).unwrap().view.messages.unwrap();
+    let view = verdict.run.view.messages.unwrap();
     assert_eq!(view.sent.messages, sent, "{job}");
-    (view, outcome.stdout)
+    (view, verdict.stdout)
 }
 
 fn pairs(traffic: &Traffic) -> u64 {

@@ -15,6 +15,7 @@ use crate::events::Events;
 use crate::findings::findings;
 use crate::hosts::Hosts;
 use crate::ledger::Ledger;
+use crate::messages::Messages;
 use crate::observer::Observer;
 use crate::phases::Phases;
 use crate::probes::{ProbeNews, Probes};
@@ -52,6 +53,8 @@ pub struct Settings {
 pub enum Input {
     Batch(Batch),
     Limit(Limit),
+    /// What is now known of a host that has a collector.
+    Host(crate::Host),
     Steer(Steer),
     /// No more batches will come.
     Finished,
@@ -68,6 +71,7 @@ pub struct Consultant {
     suspects: Vec<Arc<Function>>,
     probes: Probes,
     events: Events,
+    messages: Messages,
     hosts: Hosts,
     orders: Orders,
     /// Seeded, so that the same inputs always give the same search.
@@ -102,6 +106,7 @@ impl Consultant {
             suspects: Vec::new(),
             probes: Probes::default(),
             events: Events::default(),
+            messages: Messages::default(),
             hosts: Hosts::new(&capabilities),
             orders: Orders::default(),
             search: Search::new(catalogue, settings.threshold, capabilities.refusals, earlier),
@@ -127,6 +132,7 @@ impl Consultant {
         match input {
             Input::Batch(batch) => self.handle_batch(batch),
             Input::Limit(limit) => self.note_limit(limit),
+            Input::Host(host) => self.hosts.update(host),
             Input::Steer(order) => self.steer(order),
             Input::Finished => {
                 self.hosts.finish();
@@ -172,12 +178,14 @@ impl Consultant {
             profile: ledger.profile_rows(),
             probes: self.probes.view(),
             events: self.events.view(),
+            messages: self.messages.view(self.has_finished),
             phases: ledger.phases,
         }
     }
 
     fn handle_batch(&mut self, mut batch: Batch) {
         std::mem::take(&mut batch.limits).into_iter().for_each(|limit| self.note_limit(limit));
+        self.messages.take(&mut batch);
         let span = [batch.start.as_secs_f64(), batch.end.as_secs_f64()];
         if span[1] <= span[0] {
             return;
@@ -187,7 +195,7 @@ impl Consultant {
         self.events.take(&mut batch, &mut self.random);
         let now_s = span[1];
         self.search.now_s = now_s;
-        self.hosts.hear(batch.host, now_s);
+        self.hosts.hear(now_s);
         self.lost_samples += batch.lost_samples;
         self.budget.account(&batch);
 
@@ -290,6 +298,7 @@ impl Consultant {
                 *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
         }
         self.cues.add_to(&mut demands, self.search.threshold);
+        self.messages.add_demand(&mut demands);
         self.search.add_probe_demands(&self.observer.calls, &mut demands);
         let mut suspects = self.search.suspects(&self.observer.calls);
         // Their order changes with every batch, and means nothing to the host.
@@ -337,11 +346,12 @@ impl Consultant {
  self.search.pruning_limit(&ledger.table),
  self.orders.limit(),
  self.probes.limit(),
+ self.messages.limit(!self.search.refusals.contains_key(&Measurement::Messages)),
             (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
             self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name, and gains may be too high.".to_owned()),
             self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
         ];
-        let reported = self.limits.iter().map(|limit| limit.sentence.clone());
+        let reported = self.hosts.limits().chain(self.limits.iter().map(|limit| limit.sentence.clone()));
         reported.chain(summary::blind_spots(&self.search, ledger)).chain(own.into_iter().flatten()).collect()
     }
 }

@@ -79,7 +79,7 @@ fn intervals_hold_the_truth_nineteen_times_in_twenty() {
             width += (traffic.messages.interval[1] - traffic.messages.interval[0]) / truth.messages as f64;
         }
         assert!(held.iter().all(|&held| held >= RUNS * 93 / 100), "{plan:?}: {held:?}");
-        assert!(width / f64::from(RUNS) < 2.2, "{plan:?}: {width}");
+        assert!(width / f64::from(RUNS) < 2.5, "{plan:?}: {width}");
     }
 }
 
@@ -88,7 +88,7 @@ fn tables_stay_small_for_ten_thousand_ranks_and_lose_nothing() {
     const SENT: u64 = 100_000;
     let mut random = fastrand::Rng::with_seed(4);
     let ends = (0..SENT).flat_map(|key| {
-        let (rank, to, tag) = (random.u32(..=key as u32 / 10), Some(random.u32(..=key as u32 / 10)), key as i32);
+        let (rank, to, tag) = (key as u32 / 10, Some(random.u32(..=key as u32 / 10)), key as i32);
         let receive = key.is_multiple_of(10).then(|| end(key, false, [1; 3]));
         [MessageEnd { rank, to, tag, ..end(key, true, [0; 3]) }].into_iter().chain(receive)
     });

@@ -62,6 +62,8 @@ impl Messages {
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
         }
+        // A rank may send before it has been discovered.
+        self.sites.retain(|_, trace| trace.is_some());
         let mut trace = |site: CallSite| {
             // The return address may belong to the next line.
             let registers = Registers { ip: site.address.checked_sub(1)?, sp: 0, bp: None };

@@ -1,6 +1,6 @@
 //! The helper process as the job's parent: it forks the job, reaps its orphans and relays its wait status.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -13,11 +13,12 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::WaitPidFlag;
-use nix::unistd::{Pid, execvp};
+use nix::unistd::Pid;
 use whyslow_tracer::process::{self, Change};
 use whyslow_tracer::{Channel, LAUNCHED, service};
 
 use super::{send_number, streams};
+use crate::stand_in;
 use crate::sys::inheritance;
 
 const NEVER_STARTED: i32 = 125;
@@ -25,13 +26,14 @@ const NEVER_STARTED: i32 = 125;
 /// It lives as long as the job even if whyslow does not, since a job may have asked for a signal at its parent's death.
 pub(super) fn run(
     command: &[CString],
+    variables: Vec<(OsString, OsString)>,
     is_attended: bool,
     gate: UnixStream,
     mut news: UnixStream,
     channel: Channel,
 ) -> i32 {
     let _ = prctl::set_child_subreaper(true);
-    let job = match process::fork(move || exec_when_released(command, is_attended, gate)) {
+    let job = match process::fork(move || exec_when_released(command, variables, is_attended, gate)) {
         Ok(job) => job,
         Err(error) => {
             let _ = send_number(&mut news, -error.raw_os_error().unwrap_or(Errno::EAGAIN as i32));
@@ -50,18 +52,21 @@ pub(super) fn run(
     service::exit_when_idle()
 }
 
-fn exec_when_released(command: &[CString], is_attended: bool, mut gate: UnixStream) -> i32 {
-    let (Some(program), Ok(output)) = (command.first(), streams::receive_output(&mut gate)) else {
-        return NEVER_STARTED;
-    };
-    let errno = if is_attended && let Err(error) = streams::leave_terminal(&output) {
-        Errno::try_from(error).unwrap_or(Errno::EIO)
+fn exec_when_released(
+    command: &[CString],
+    variables: Vec<(OsString, OsString)>,
+    is_attended: bool,
+    mut gate: UnixStream,
+) -> i32 {
+    let Ok(output) = streams::receive_output(&mut gate) else { return NEVER_STARTED };
+    let error = if is_attended && let Err(error) = streams::leave_terminal(&output) {
+        error
     } else {
         inheritance::restore();
-        let Err(errno) = execvp(program, command);
-        errno
+        let Err(error) = stand_in::exec(command, variables);
+        error
     };
-    let _ = send_number(&mut gate, errno as i32);
+    let _ = send_number(&mut gate, Errno::try_from(error).unwrap_or(Errno::EIO) as i32);
     NEVER_STARTED
 }
 

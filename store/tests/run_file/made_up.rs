@@ -46,6 +46,7 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
             ..Lane::default()
         }),
         probes: many(rng, size.min(3), probe),
+        messages: maybe(rng, |rng| messages(rng, &frames)),
         events: many(rng, size.min(2), |rng| whyslow_consultant::EventView {
             name: name(rng),
             unit: maybe(rng, name),
@@ -136,6 +137,7 @@ fn summary(rng: &mut Rng) -> Summary {
             name: name(rng),
             state: HostState::Silent,
             heard_at_s: rng.f64(),
+            ..Host::default()
         }),
         overhead: Overhead { budget: rng.f64(), observed: rng.f64() },
         threads: rng.u64(..),
@@ -279,4 +281,20 @@ fn maybe<T>(rng: &mut Rng, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
+}
+
+fn messages(rng: &mut Rng, frames: &[Arc<Frame>]) -> whyslow_consultant::MessagesView {
+    use whyslow_consultant::{Estimate, MessageTiming, MessagesView, SiteTraffic, SizeTraffic, Traffic};
+    let timing = maybe(rng, |rng| MessageTiming { pairs: rng.u64(..), latency_s: rng.f64(), ..Default::default() });
+    let messages = Estimate { value: rng.f64(), interval: pair(rng) };
+    let traffic = Traffic { messages, timing, ..Traffic::default() };
+    MessagesView {
+        sampling: whyslow_metrics::MessageSampling::Timer,
+        ranks: whyslow_metrics::Ranks::one(rng.u32(..)),
+        total: traffic,
+        sites: vec![SiteTraffic { site: Some(pick(rng, frames)), is_send: rng.bool(), traffic }],
+        sizes: vec![SizeTraffic { bytes: [0, u64::MAX], traffic }],
+        unpaired: vec![(whyslow_metrics::Unpaired::Wildcard, rng.u64(..))],
+        ..MessagesView::default()
+    }
 }
