@@ -120,6 +120,7 @@ impl MpiCalls {
         let now = clock::now();
         self.leads.retain(|lead| now < lead.at + STALE);
 
+        #[expect(clippy::mutable_key_type, reason = "a module hashes by its id, and not by its caches")]
         let mut counts = FxHashMap::<&Location, u32>::default();
         self.leads.iter().for_each(|lead| *counts.entry(&lead.exit).or_default() += 1);
         if self.sites.len() >= MOST_SITES {
