@@ -19,7 +19,9 @@ use std::{env, panic};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{agent, attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch};
+use crate::commands::{
+    agent, attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch,
+};
 
 /// Says why a running job is slow, where, when, and what a fix would save.
 #[derive(Parser)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use whyslow_metrics::{LaneId, Ranks, Wait};
+use whyslow_metrics::{LaneId, Ranks, State, Wait};
 
 use crate::ledger::Ledger;
 use crate::profile::ratio;
@@ -57,30 +57,38 @@ pub(crate) fn of_threads(ledger: &Ledger) -> Option<Efficiency> {
     )
 }
 
+#[derive(Default)]
+struct RankTime {
+    life_s: f64,
+    /// In MPI.
+    inside_s: f64,
+    outside_s: f64,
+}
+
 /// A rank's useful time is what its busiest caller of MPI spends outside it. Only for a job of several ranks.
 pub(crate) fn of_ranks(ledger: &Ledger) -> Option<RankEfficiency> {
     let table = &ledger.table;
-    // For each lane, its life and its time inside MPI.
-    let mut lanes = BTreeMap::<LaneId, (f64, f64)>::new();
+    let mut lanes = BTreeMap::<LaneId, RankTime>::new();
     for row in table.times().filter(|row| !table.lane(row.site.lane).ranks.is_empty()) {
-        let (life_s, inside_s) = lanes.entry(row.site.lane).or_default();
-        *life_s += row.amount.time_s;
-        *inside_s += if row.site.state.wait().is_some_and(Wait::is_mpi) { row.amount.time_s } else { 0.0 };
+        let lane = lanes.entry(row.site.lane).or_default();
+        lane.life_s += row.amount.time_s;
+        match row.site.state {
+            state if state.wait().is_some_and(Wait::is_mpi) => lane.inside_s += row.amount.time_s,
+            // A queue for a processor has no stack, and may be on either side.
+            State::Runnable | State::Throttled | State::Unknown => {}
+            _ => lane.outside_s += row.amount.time_s,
+        }
     }
     // Shares and not times, since a rank that stands out has a lane of its own only from when that is noticed.
     let mut inside = BTreeMap::<&Ranks, f64>::new();
     let longest_s = |ranks: &Ranks| {
-        lanes
-            .iter()
-            .filter(|(id, _)| table.lane(**id).ranks == *ranks)
-            .map(|(_, (life_s, _))| *life_s)
-            .fold(0.0, f64::max)
+        lanes.iter().filter(|(id, _)| table.lane(**id).ranks == *ranks).map(|(_, lane)| lane.life_s).fold(0.0, f64::max)
     };
-    for (id, (life_s, inside_s)) in &lanes {
+    for (id, RankTime { life_s, inside_s, outside_s }) in &lanes {
         let ranks = &table.lane(*id).ranks;
         if *life_s >= longest_s(ranks) / 2.0 && *life_s / ranks.copies() >= table.duration_s() / 4.0 {
             let most = inside.entry(ranks).or_default();
-            *most = most.max(ratio(*inside_s, *life_s));
+            *most = most.max(ratio(*inside_s, inside_s + outside_s));
         }
     }
     let count = inside.keys().copied().collect::<Ranks>().count();

@@ -62,7 +62,7 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     };
     let slow_lanes = origin.iter().filter(|_| is_about_team && !is_about_ranks).flat_map(|origin| &origin.lanes);
     // Waits that are too small singly are found together, and go by the name of the largest.
-    let kind = ranks::main_kind(&cost).filter(|_| experiment.metric == Metric::RankWait && hypothesis.built_in);
+    let kind = ranks::main_kind(&cost).filter(|_| is_about_ranks && hypothesis.built_in);
     let named = kind.and_then(|kind| search.hypothesis_on(kind)).map_or(hypothesis, |id| &search.catalogue[id]);
     let finding = Finding {
         experiment: experiment.id,

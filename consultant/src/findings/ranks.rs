@@ -25,11 +25,7 @@ const MOST_MENTIONED: usize = 4;
 /// Puts all the waiting that has one cause into the explanation that has most of it.
 pub(super) fn gather<'a>(search: &Search, ledger: &Ledger<'a>, explanations: &mut Vec<Explanation<'a>>) {
     let metric = |found: &Explanation| search.catalogue[found.hypothesis].metric;
-    for index in 0..explanations.len() {
-        if metric(&explanations[index]) == Metric::SmallMessageTime {
-            gather_small(ledger, explanations, index);
-        }
-    }
+    gather_small(ledger, explanations, |found| metric(found) == Metric::SmallMessageTime);
     let mut late: Vec<_> = explanations.extract_if(.., |found| metric(found).is_about_ranks()).collect();
     late.sort_by(|a, b| weight(&b.rows).total_cmp(&weight(&a.rows)));
     let claimed: HashSet<*const Site> = late.iter().flat_map(|found| &found.rows).map(address).collect();
@@ -68,14 +64,31 @@ fn is_same_cause((a, b): (&Origin, &Origin)) -> bool {
 }
 
 /// A call's time has other labels until its messages have been measured, and batching them saves that time too.
-fn gather_small<'a>(ledger: &Ledger<'a>, explanations: &mut Vec<Explanation<'a>>, index: usize) {
-    let call = |row: &Row<'a>| Some((row.site.function()?, row.site.stack.as_ref()?.runtime_call()?));
-    let Some(small) = dominant(explanations[index].rows.iter().map(|row| (call(row), row.weight())), 0.5) else {
-        return;
-    };
-    let is_mislabelled = |row: &Row<'a>| row.site.state.wait() == Some(Wait::Transfer) && call(row) == Some(small);
-    explanations.iter_mut().for_each(|found| found.rows.retain(|row| !is_mislabelled(row)));
-    explanations[index].rows.extend(ledger.table.times().copied().filter(is_mislabelled));
+fn gather_small<'a>(
+    ledger: &Ledger<'a>,
+    explanations: &mut Vec<Explanation<'a>>,
+    is_small: impl Fn(&Explanation) -> bool,
+) {
+    let (mut small, mut taken) =
+        (explanations.extract_if(.., |found| is_small(found)).collect::<Vec<_>>(), HashSet::new());
+    for found in &mut small {
+        let calls: HashSet<_> = found.rows.iter().filter_map(call).filter(|call| taken.insert(*call)).collect();
+        let is_mislabelled = |row: &Row<'a>| {
+            row.site.state.wait() == Some(Wait::Transfer) && call(row).is_some_and(|call| calls.contains(&call))
+        };
+        explanations.retain_mut(|other| {
+            let whole = weight(&other.rows);
+            other.rows.retain(|row| !is_mislabelled(row));
+            weight(&other.rows) >= whole / 2.0
+        });
+        found.rows.extend(ledger.table.times().copied().filter(is_mislabelled));
+    }
+    explanations.extend(small);
+}
+
+/// The job's function, and the entry point of MPI that it called.
+fn call<'a>(row: &Row<'a>) -> Option<(&'a Arc<Function>, &'a Arc<Function>)> {
+    Some((row.site.function()?, row.site.stack.as_ref()?.runtime_call()?))
 }
 
 /// With the work spread evenly, the time that some ranks wait is shared among all of them and saved.
@@ -134,11 +147,13 @@ pub(super) fn excess<'a>(
     (explains && !punctual.is_empty()).then(|| rows(late).into_iter().map(spot).collect())
 }
 
-/// The metric of the kind of wait that most of the cost is.
+/// The metric of the kind of wait that most of the costliest call is.
 pub(super) fn main_kind(cost: &Cost) -> Option<Metric> {
     let kinds = [Metric::LateSenderWait, Metric::LateReceiverWait, Metric::CollectiveWait];
     let kind = |row: &Row| kinds.into_iter().find(|kind| kind.includes(row.site.state));
-    ranked(cost.rows.iter().map(|row| (kind(row), row.weight()))).first()?.0
+    let calls = ranked(cost.held_rows().filter_map(|row| Some((call(row)?, row.weight()))));
+    let in_costliest = cost.held_rows().filter(|row| calls.first().is_none_or(|(first, _)| call(row) == Some(*first)));
+    ranked(in_costliest.map(|row| (kind(row), row.weight()))).first()?.0
 }
 
 /// Each call that a cost shows in, the costliest first.

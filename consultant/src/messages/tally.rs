@@ -30,13 +30,14 @@ impl Sum {
     }
 
     /// A score interval, widened by part of a sample since they come whole, which keeps it honest for a handful. What
-    /// was missed may have been as large as anything seen, and sent when the odds were longest. Of what was sent while
-    /// the layer was dormant, the value takes its share, and the bounds none and all.
-    fn estimate(&self, heaviest: f64, sent: u64, dormant: u64) -> Estimate {
+    /// was missed may have been as large as anything seen or as the `mean` of all, and sent when the odds were longest.
+    /// Of what was sent while the layer was dormant, the value takes its share, and the bounds none and all.
+    fn estimate(&self, heaviest: f64, mean: f64, sent: u64, dormant: u64) -> Estimate {
         let (sent, dormant) = (sent as f64, dormant.min(sent) as f64);
         let reach = |step: f64| Z * (self.variance + (Z * step / 2.0).powi(2)).sqrt();
-        let (usual_step, longest_step) = (ratio(self.variance, self.estimate), (heaviest - 1.0) * self.largest);
-        let low = (self.estimate + (Z * Z - 0.5) * usual_step / 2.0 - reach(usual_step)).max(self.seen).min(sent);
+        let (usual_step, longest_step) =
+            (ratio(self.variance, self.estimate), (heaviest - 1.0) * self.largest.max(mean));
+        let low = (self.estimate + (Z * Z - 1.0) * usual_step / 2.0 - reach(usual_step)).max(self.seen).min(sent);
         let high =
             (self.estimate + (Z * Z + 1.0) * longest_step / 2.0 + reach(longest_step) + dormant).min(sent).max(low);
         let value = self.estimate * (1.0 + ratio(dormant, sent - dormant));
@@ -125,8 +126,13 @@ impl Tally {
             ..self.timing
         });
         Traffic {
-            messages: self.messages.estimate(heaviest, sent.messages, dormant.messages),
-            bytes: self.bytes.estimate(heaviest, sent.bytes, dormant.bytes),
+            messages: self.messages.estimate(heaviest, 1.0, sent.messages, dormant.messages),
+            bytes: self.bytes.estimate(
+                heaviest,
+                ratio(sent.bytes as f64, sent.messages as f64),
+                sent.bytes,
+                dormant.bytes,
+            ),
             samples: self.messages.seen as u64,
             timing,
         }

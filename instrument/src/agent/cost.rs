@@ -234,9 +234,10 @@ impl Costs {
             Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls => {
                 Price { standing: 0.0, per_hertz: self.burst.mean() / breakpoints::calls_a_burst(measurement) }
             }
-            Measurement::Messages => {
-                Price { standing: 0.0, per_hertz: 2.0 * (MESSAGE_END + MESSAGE_END_HANDLING) * self.sampled_ranks as f64 }
-            }
+            Measurement::Messages => Price {
+                standing: 0.0,
+                per_hertz: 2.0 * (MESSAGE_END + MESSAGE_END_HANDLING) * self.sampled_ranks as f64,
+            },
             Measurement::CallCounts => Price { standing: 0.0, per_hertz: 1e-3 },
             Measurement::WaitStacks => Price { standing: 0.0, per_hertz: self.moment.mean() },
             Measurement::Contention => {

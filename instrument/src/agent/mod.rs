@@ -181,8 +181,15 @@ impl Agent {
             trampolines: job.trampolines.clone(),
         }));
         let stops = Stops::new(stopper, survey.perf.is_ok());
-        let mut sampling =
-            Sampling::new(job, origin, capabilities.clone(), stops, Allowance::new(descriptors / 2), excused.clone(), notices);
+        let mut sampling = Sampling::new(
+            job,
+            origin,
+            capabilities.clone(),
+            stops,
+            Allowance::new(descriptors / 2),
+            excused.clone(),
+            notices,
+        );
         sampling.count_events(&options.events, &Allowance::new(descriptors / 8));
         sampling.messages = options.messages.map(|board| messages::Messages::new(board, excused.clone()));
         capabilities.prices = sampling.prices();

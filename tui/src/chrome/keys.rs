@@ -19,7 +19,7 @@ pub(super) const ESSENTIAL: &[KeyHelp] =
     &[key("?", "help", "this help"), key("q", "quit", "quit, after asking what becomes of a running job")];
 
 pub(super) const MOVING: &[KeyHelp] = &[
-    key("1-7 Tab", "view", "change view, as does a click on a tab"),
+    key("1-8 Tab", "view", "change view, as does a click on a tab"),
     key("↑↓←→ hjkl", "move", "move, as do the wheel and a click"),
     key("PgUp PgDn g G", "page", "a page up or down, the top, the bottom"),
 ];

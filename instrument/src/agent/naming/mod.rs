@@ -161,6 +161,8 @@ impl Naming {
         }
         let user = whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User);
         let mut in_kernel = if kernel.is_empty() { whereabouts.yields.charge(&mut system, &user) } else { Vec::new() };
+        let only_yields = system::only_yields(&raw);
+        whereabouts.yields.note(&user, if only_yields { times.runnable } else { Duration::ZERO });
         slices.extend(user);
         let run = times.user + times.system;
         if batch.rates.contains_key(&Measurement::SystemCalls) && !self.is_stopping {
@@ -177,7 +179,7 @@ impl Naming {
         }
         slices.extend(in_kernel);
         slices.extend([
-            if system::only_yields(&raw) {
+            if only_yields {
                 whereabouts.yields.place(&raw.thread).slice(times.runnable, 0)
             } else {
                 placeless(State::Runnable, times.runnable)

@@ -44,6 +44,10 @@ pub(super) fn entry_point(stack: &Stack) -> Option<&str> {
     names.find_map(|name| name.strip_prefix("MPI_").or_else(|| name.strip_prefix("MPIX_")))
 }
 
+pub(super) fn is_starting(stack: &Stack) -> bool {
+    entry_point(stack).is_some_and(|entry| matches!(entry, "Init" | "Init_thread"))
+}
+
 fn calls_any(stack: &Stack, patterns: Patterns) -> bool {
     runtime_functions(stack).any(|function| matches(&function.name, patterns))
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use memmap2::MmapMut;
 use whyslow_metrics::{Slice, State, Thread, Wait};
 
-use super::classify;
 use super::places::Place;
+use super::{classify, mpi};
 use crate::agent::clock;
 use crate::agent::raw::RawThread;
 
@@ -70,6 +70,7 @@ pub(super) fn charge_calls(system: &mut Duration, sleeps: u64, blocked: &[Slice]
 /// The most system time that a loop of yields takes for each unit of its user time.
 const YIELD_RATIO: u32 = 20;
 const MOST_YIELD_CREDIT: Duration = Duration::from_millis(500);
+const LONGEST_PRESUMPTION: Duration = Duration::from_secs(3);
 
 /// One thread's yields, and the futex calls amid its spinning. Few samples find their user time, so what one explains
 /// may be spent in later batches.
@@ -77,6 +78,8 @@ const MOST_YIELD_CREDIT: Duration = Duration::from_millis(500);
 pub(super) struct Yields {
     places: Vec<Slice>,
     credit: Duration,
+    /// Where it was last sampled in a wait, and for how long it has been presumed to be there since.
+    latest: Option<(Slice, Duration)>,
 }
 
 /// Whether the thread gave away every turn that it had, at once and without blocking. On a busy processor a loop of
@@ -95,9 +98,23 @@ impl Yields {
     /// Where a thread that [`only_yields`] waits, as far as that is known.
     pub(super) fn place(&self, thread: &Thread) -> Place {
         let likeliest = if thread.is_main() && !thread.ranks.is_empty() { Wait::Sender } else { Wait::Condition };
-        let slice = self.places.iter().max_by_key(|slice| slice.time);
+        let slice = self.latest.as_ref().map(|(slice, _)| slice);
         let wait = slice.and_then(|slice| slice.state.wait()).unwrap_or(likeliest);
         Place { state: State::Blocked(wait), stack: slice.and_then(|slice| slice.stack.clone()), object: None }
+    }
+
+    /// Takes in a batch's `user` places, and the time for which the thread only yielded.
+    pub(super) fn note(&mut self, user: &[Slice], yielded: Duration) {
+        let sampled = || user.iter().filter(|slice| slice.samples > 0);
+        let wait = sampled().filter(|slice| slice.state.wait().is_some()).max_by_key(|slice| slice.time);
+        self.latest = wait.map(|slice| (slice.clone(), Duration::ZERO)).or(self.latest.take());
+        // A rank that has been seen anywhere else never comes back to MPI's start.
+        let is_starting = |slice: &Slice| slice.stack.as_deref().is_some_and(mpi::is_starting);
+        let has_started = sampled().any(|slice| !is_starting(slice));
+        self.latest.take_if(|(slice, presumed)| {
+            *presumed += yielded;
+            *presumed > LONGEST_PRESUMPTION || (has_started && is_starting(slice))
+        });
     }
 
     /// Moves from `system` to the yields among the `user` places the time that they explain.

@@ -49,7 +49,9 @@ impl Sampling {
         let mut rates = self.rates.clone();
         rates.retain(|measurement, _| match measurement {
             Measurement::WaitStacks | Measurement::Contention | Measurement::Messages => true,
-            Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls if !self.stops.is_in_use() => {
+            Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls
+                if !self.stops.is_in_use() =>
+            {
                 self.breakpoints.is_working()
             }
             _ => open.contains(measurement) || self.stops.is_working(),

@@ -160,7 +160,8 @@ impl Sampling {
             if now >= batch_end {
                 batch_end = self.timetable.batch_end(now, self.interval);
                 // If the naming thread is behind, the batch simply grows longer.
-                if !output.is_full() && (output.send(self.close_batch(false)).is_err() || self.job.processes.is_empty()) {
+                if !output.is_full() && (output.send(self.close_batch(false)).is_err() || self.job.processes.is_empty())
+                {
                     return;
                 }
                 self.reconcile();
