@@ -75,7 +75,11 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         let needs_threads =
             matches!(hypothesis.metric, Metric::ConditionWait | Metric::BarrierWait | Metric::SerialWait);
         let has_ranks = ledger.table.lanes.iter().any(|lane| !lane.ranks.is_empty());
-        if (needs_threads && ledger.roster.threads_seen == 1) || (hypothesis.metric.is_mpi() && !has_ranks) {
+        let is_python = |row: &Row| row.site.stack.iter().flat_map(|stack| stack.frames()).any(|frame| frame.is_python());
+        if (needs_threads && ledger.roster.threads_seen == 1)
+            || (hypothesis.metric.is_mpi() && !has_ranks)
+            || (hypothesis.metric == Metric::GilWait && !ledger.table.times().any(is_python))
+        {
             continue;
         }
         let status = search.experiment(id, &hypothesis.root()).map(|experiment| experiment.status);
@@ -115,7 +119,10 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
 fn uncounted(search: &Search, ledger: &Ledger, findings: &[Finding]) -> Option<NotTested> {
     let id = search.hypothesis_on(Metric::SmallCallTime)?;
     let computing = &search.catalogue[search.catalogue.parent(id)?].name;
-    let is_suspect = |finding: &&Finding| finding.hypothesis == *computing && !finding.spread && !finding.harmless;
+    let is_suspect = |finding: &&Finding| {
+        let is_python = !finding.focus.libraries.is_empty();
+        finding.hypothesis == *computing && !finding.spread && !finding.harmless && !is_python
+    };
     let mut suspects =
         findings.iter().filter(is_suspect).filter_map(|finding| Some((finding, finding.focus.function.as_ref()?)));
     let (_, function) = suspects.find(|(finding, _)| !finding.evidence.contains_key("calls_per_s"))?;

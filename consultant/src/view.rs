@@ -220,6 +220,9 @@ pub struct Place {
     pub callers: Vec<String>,
     /// The runtime function that holds most of the cost, such as `strcoll` or `fdatasync`.
     pub call: Option<String>,
+    /// For a Python function's computing, where that is done, largest part first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub libraries: Vec<LibraryShare>,
     #[serde(default)]
     pub host: Option<HostId>,
     /// Every rank that has much of the cost.
@@ -232,6 +235,13 @@ pub struct Place {
     pub object: Option<String>,
     /// The command name of the process at the other end of `object`.
     pub peer: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LibraryShare {
+    /// Such as "numpy" or "libz". Absent for the interpreter.
+    pub library: Option<String>,
+    pub share: f64,
 }
 
 /// Who made the focus wait.

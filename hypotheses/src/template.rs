@@ -22,6 +22,10 @@ pub enum Fact {
     Line,
     /// The runtime function that holds the cost.
     Call,
+    /// The native library that does most of a Python function's computing.
+    Library,
+    /// The part of that computing that the interpreter does, if that is most of it.
+    Interpreted,
     Object,
     /// The process at the other end of the object.
     Peer,

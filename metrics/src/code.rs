@@ -45,6 +45,13 @@ pub struct Frame {
     pub line: Option<u32>,
 }
 
+impl Frame {
+    /// A Python function's module is its source file.
+    pub fn is_python(&self) -> bool {
+        self.file.as_deref() == Some(&self.function.module)
+    }
+}
+
 /// A loop, by the first and last lines of its function's source that it has code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Loop {

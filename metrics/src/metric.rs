@@ -10,6 +10,8 @@ use crate::{CodeFocus, Focus, Measurement};
 pub enum Wait {
     /// A mutex, read-write lock, spin lock or file lock.
     Lock,
+    /// Python's global interpreter lock.
+    Gil,
     /// A condition variable, semaphore, channel, event descriptor or bare futex.
     Condition,
     /// The rest of a team of threads, some of which still have work.
@@ -39,6 +41,10 @@ pub enum Wait {
 }
 
 impl Wait {
+    pub fn is_for_lock(self) -> bool {
+        matches!(self, Self::Lock | Self::Gil)
+    }
+
     pub fn is_for_rank(self) -> bool {
         matches!(self, Self::Sender | Self::Receiver | Self::Collective)
     }
@@ -49,7 +55,7 @@ impl Wait {
 
     /// Whether it keeps a thread from work that it has, so that it is a cost even off the critical path.
     pub fn is_hindrance(self) -> bool {
-        self.is_mpi() || matches!(self, Self::Disk | Self::Lock | Self::Barrier | Self::Serial)
+        self.is_mpi() || self.is_for_lock() || matches!(self, Self::Disk | Self::Barrier | Self::Serial)
     }
 }
 
@@ -135,6 +141,7 @@ pub enum Metric {
     PagingTime,
     WaitTime,
     LockWait,
+    GilWait,
     /// The part of lock waits that form a cycle. It is proved by seeing the cycle, and is no state of its own.
     DeadlockTime,
     BarrierWait,
@@ -159,7 +166,7 @@ pub enum Metric {
 
 impl Metric {
     /// Those that select states, the broadest first.
-    pub const OF_STATES: [Self; 25] = {
+    pub const OF_STATES: [Self; 26] = {
         use Metric::*;
         [
             TotalTime,
@@ -182,6 +189,7 @@ impl Metric {
             SmallIoTime,
             PagingTime,
             ThrottledTime,
+            GilWait,
             LateSenderWait,
             LateReceiverWait,
             CollectiveWait,
@@ -222,6 +230,7 @@ impl Metric {
             Self::ProcessorWait | Self::ThrottledTime => Some(Measurement::Contention),
             Self::WaitTime
             | Self::LockWait
+            | Self::GilWait
             | Self::DeadlockTime
             | Self::BarrierWait
             | Self::SerialWait
@@ -255,6 +264,10 @@ impl Metric {
         matches!(self, Self::RankWait | Self::LateSenderWait | Self::LateReceiverWait | Self::CollectiveWait)
     }
 
+    pub fn is_about_lock(self) -> bool {
+        matches!(self, Self::LockWait | Self::GilWait)
+    }
+
     pub fn is_mpi(self) -> bool {
         self.is_about_ranks() || matches!(self, Self::MpiTime | Self::SmallMessageTime | Self::TransferTime)
     }
@@ -282,8 +295,8 @@ impl Metric {
             Self::SmallIoTime => state == State::SmallIo,
             Self::PagingTime => state == State::Paging,
             Self::WaitTime => wait.is_some(),
-            Self::LockWait => wait == Some(Wait::Lock),
-
+            Self::LockWait => wait.is_some_and(Wait::is_for_lock),
+            Self::GilWait => wait == Some(Wait::Gil),
             Self::BarrierWait => wait == Some(Wait::Barrier),
             Self::SerialWait => wait == Some(Wait::Serial),
             Self::ConditionWait => matches!(wait, Some(Wait::Condition | Wait::Join)),

@@ -138,6 +138,7 @@ pub(crate) fn account(finding: &Finding, summary: &Summary) -> String {
     }
     text.push('.');
     text += &ranks::other_calls(finding);
+    text += &place::libraries(&finding.focus);
     // At a barrier there is no doubt that the threads which still work are the ones waited for.
     let is_sure = !finding.slow_threads.is_empty() || ranks::is_cause_sure(finding, summary);
     if finding.cause.as_ref().is_some_and(|cause| cause.inferred) && !is_sure {

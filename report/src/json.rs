@@ -163,6 +163,8 @@ struct Place<'a> {
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    libraries: Vec<Library<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -181,6 +183,12 @@ struct Place<'a> {
     object: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     peer: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Library<'a> {
+    name: &'a str,
+    share: Fraction,
 }
 
 #[derive(Serialize)]
@@ -291,6 +299,10 @@ impl<'a> Place<'a> {
             stack: known(place.stack.as_slice()),
             truncated: place.truncated,
             call: place.call.as_deref(),
+            libraries: Vec::from_iter(place.libraries.iter().map(|part| Library {
+                name: part.library.as_deref().unwrap_or("interpreter"),
+                share: Number(part.share),
+            })),
             host: ranks::confining_host(run, place.host),
             rank: place.ranks.sole(),
             ranks: Some(&place.ranks).filter(|ranks| ranks.count() > 1),

@@ -1,12 +1,13 @@
 //! Where a cost lies, in words.
 
-use whyslow_consultant::{Finding, Place, Summary};
+use whyslow_consultant::{Finding, LibraryShare, Place, Summary};
 use whyslow_metrics::Function;
 
 use crate::names::{self, base_name, elide};
 use crate::page::Tone::{Code, Faint, Plain};
 use crate::page::{Span, unbroken};
 use crate::ranks;
+use crate::words::percent;
 
 const CALLERS: usize = 3;
 const CALLERS_COLUMNS: usize = 30;
@@ -49,6 +50,19 @@ pub(crate) fn circumstances(finding: &Finding, summary: &Summary) -> String {
     let group = group.filter(|group| !finding.title.contains(group)).map(|group| format!("under {group}"));
     let in_loop = place.in_loop.map(|lines| format!("in the {lines}"));
     [in_loop, group, call, object, peer, task].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Such as " Of that, 80% is in numpy, 20% in the interpreter."
+pub(crate) fn libraries(place: &Place) -> String {
+    let told = |(index, part): (usize, &LibraryShare)| {
+        let name = part.library.as_deref().map_or("the interpreter".into(), |name| elide(name, NAME_COLUMNS));
+        format!("{}{} in {name}", percent(part.share), if index == 0 { " is" } else { "" })
+    };
+    let parts: Vec<String> = place.libraries.iter().enumerate().map(told).collect();
+    if place.libraries.iter().all(|part| part.library.is_none()) {
+        return String::new();
+    }
+    format!(" Of that, {}.", parts.join(", "))
 }
 
 /// Such as "audit_entries (ledger.c:5)".

@@ -93,6 +93,11 @@ impl Module {
         self.unwind_tables().next().map_or(Ok(None), |tables| tables.exception_table(address))
     }
 
+    /// The address of an exported function.
+    pub fn export(&self, name: &str) -> Option<u64> {
+        self.exports().addresses(name).next()
+    }
+
     pub fn exported_addresses(&self) -> impl Iterator<Item = u64> {
         self.exports().all()
     }
@@ -129,6 +134,11 @@ impl Symbols {
     /// One for each symbol, and so several for a function with aliases.
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
         self.tables.iter().flat_map(SymbolTable::extents)
+    }
+
+    /// By its name for the linker. It searches all the names.
+    pub fn find(&self, name: &str) -> Option<Range<u64>> {
+        self.tables.iter().find_map(|table| table.covering(table.find(name).ok()??))
     }
 
     pub fn covering(&self, address: u64) -> Option<Range<u64>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use goblin::elf::program_header::PT_LOAD;
 
-use crate::Module;
+use crate::{Generated, Module};
 
 /// An address as a module's own tables give it, and so the same in every process.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,8 @@ impl Mapping {
 pub struct AddressSpace {
     /// Sorted and disjoint.
     mappings: Vec<Mapping>,
+    /// Forks share it until it changes.
+    generated: Arc<Generated>,
 }
 
 impl AddressSpace {
@@ -76,6 +78,14 @@ impl AddressSpace {
             }
             joins
         });
+    }
+
+    pub fn generated(&self) -> &Generated {
+        &self.generated
+    }
+
+    pub fn generated_mut(&mut self) -> &mut Generated {
+        Arc::make_mut(&mut self.generated)
     }
 
     pub fn covers(&self, address: u64) -> bool {

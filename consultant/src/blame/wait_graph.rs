@@ -59,7 +59,7 @@ impl<'a> Node<'a> {
     pub(crate) fn is_supervising(&self) -> bool {
         match self.wait() {
             Some(Wait::Join | Wait::Child) => true,
-            None | Some(Wait::Lock | Wait::Barrier | Wait::Serial) => false,
+            None | Some(Wait::Lock | Wait::Gil | Wait::Barrier | Wait::Serial) => false,
             Some(wait) if wait.is_mpi() => false,
             Some(_) => self.member.exertion < WORKING_ACTIVITY && !self.member.spins,
         }
@@ -189,7 +189,7 @@ impl<'a> WaitGraph<'a> {
         // Waits that fan out and meet again could otherwise be walked an exponential number of times.
         let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len() + self.ranks.len().pow(2);
         let next = if exhausted { Vec::new() } else { self.awaited_by(&self.nodes[node], chain) };
-        let holding = chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait() == Some(Wait::Lock));
+        let holding = chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait().is_some_and(Wait::is_for_lock));
         visits.push(Visit { node, weight, passes: !next.is_empty(), foremost, holding });
         let foremost = foremost && self.nodes[node].is_supervising();
         for (other, part) in self.parts(&next) {
@@ -237,7 +237,7 @@ impl<'a> WaitGraph<'a> {
                 node.is_active() || (is_at_work && (waits_outward(node) || sleeps))
             },
             &|node| {
-                node.wait().is_some_and(|wait| wait == Wait::Lock || wait.is_mpi())
+                node.wait().is_some_and(|wait| wait.is_for_lock() || wait.is_mpi())
                     || (waits_outward(node) && node.awaits_job())
             },
             // A thread that only ever sleeps is left out: it is more likely a heartbeat than the one waited for.

@@ -3,7 +3,7 @@
 use whyslow_metrics::{Axis, CodeFocus, Focus, Metric, Wait};
 
 use super::place::{self, Spot};
-use super::{Cost, cause, deadlock, figures, gain, pollers, ranks, team};
+use super::{Cost, cause, deadlock, figures, gain, libraries, pollers, ranks, team};
 use crate::explain::Explanation;
 use crate::ledger::Ledger;
 use crate::phases::joined;
@@ -51,7 +51,7 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     let (narrowed, groups) = (&explanation.narrowed, search.catalogue.groups());
     let is_broad = hypothesis.scope.is_none() && !matches!(narrowed.code, CodeFocus::Function(_));
     let mut calls = if is_about_ranks { ranks::calls(&spots) } else { Vec::new() }.into_iter();
-    let (focus, spread) = if let Some(costliest) = calls.next() {
+    let (mut focus, spread) = if let Some(costliest) = calls.next() {
         (costliest, false)
     } else if is_about_team {
         (team::region(&spots, origin.as_ref()), false)
@@ -60,6 +60,9 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     } else {
         (place::describe_with_groups(narrowed, &spots, hypothesis, groups), is_broad)
     };
+    if experiment.metric == Metric::UserTime {
+        focus.libraries = libraries::beneath_python(&spots);
+    }
     let slow_lanes = origin.iter().filter(|_| is_about_team && !is_about_ranks).flat_map(|origin| &origin.lanes);
     // Waits that are too small singly are found together, and go by the name of the largest.
     let kind = ranks::main_kind(&cost).filter(|_| is_about_ranks && hypothesis.built_in);

@@ -146,7 +146,7 @@ impl<'a> Fix<'a> {
         for Row { site, amount, .. } in rows {
             let (lane, each) = (fix.lanes.entry(site.lane).or_default(), each(site.lane, amount));
             lane.removed_s += part * (each.time_s - each.internal_s);
-            lane.lock_wait_s += if cost.metric == Metric::LockWait { part * each.time_s } else { 0.0 };
+            lane.lock_wait_s += if cost.metric.is_about_lock() { part * each.time_s } else { 0.0 };
             fix.critical_s += part * amount.critical_s;
             fix.removed_work_s += if site.state.is_useful() { part * amount.time_s } else { 0.0 };
         }
@@ -188,7 +188,7 @@ impl<'a> Fix<'a> {
     fn chain_cap_s(&self, id: LaneId, lane: &LaneTime) -> Option<f64> {
         let takes_part = match self.metric {
             // With a lock gone, a thread that mattered only for holding it no longer does.
-            Metric::LockWait => lane.foremost_s >= AWAITED_PART * lane.life_s,
+            Metric::LockWait | Metric::GilWait => lane.foremost_s >= AWAITED_PART * lane.life_s,
             _ => lane.held_up_s.max(lane.foremost_s) >= AWAITED_PART * lane.life_s || self.is_awaited(id),
         };
         if !(takes_part || self.ledger.roster.ended_before_root(id)) {

@@ -7,6 +7,7 @@ mod deadlock;
 mod draft;
 mod figures;
 mod gain;
+mod libraries;
 mod locks;
 mod loops;
 mod place;

@@ -13,7 +13,10 @@ pub(super) fn facts(finding: &Finding) -> Facts {
 
     let figure = |name: &str, words: fn(f64) -> String| finding.evidence.get(name).copied().map(words);
     let label = |ranks: &Ranks| (!ranks.is_empty()).then(|| ranks.label());
+    let main_library = place.libraries.first().filter(|part| part.share >= 0.5);
     let values = [
+        (Fact::Library, main_library.and_then(|part| part.library.clone())),
+        (Fact::Interpreted, main_library.filter(|part| part.library.is_none()).map(|part| percent(part.share))),
         (Fact::Place, Some(function.clone().unwrap_or_else(|| region(place)))),
         (Fact::Function, function),
         (Fact::Region, finding.spread.then(|| region(place))),

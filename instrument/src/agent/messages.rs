@@ -68,7 +68,7 @@ impl Messages {
             // The return address may belong to the next line.
             let registers = Registers { ip: site.address.checked_sub(1)?, sp: 0, bp: None };
             let code = &mut job.processes.get_mut(&site.pid)?.code;
-            Some(Arc::new(job.tracer.trace(code, site.pid, false, registers, &[])))
+            Some(Arc::new(job.tracer.trace(code, (site.pid, site.pid), false, (registers, &[]), None)))
         };
         let traces = harvest.sites.iter().map(|&site| self.sites.entry(site).or_insert_with(|| trace(site)).clone());
         let timed = if self.collector.samples_all() { 0 } else { harvest.sites.len() };

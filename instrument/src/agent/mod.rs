@@ -34,7 +34,7 @@ pub use events::{Event, EventError};
 use job::{Job, World};
 use proc::Allowance;
 use raw::Notices;
-use sampling::{Adjustment, Command, Sampling, Stops};
+use sampling::{Adjustment, Bell, Command, Sampling, Stops};
 pub use survey::{Survey, survey};
 
 use crate::Stopper;
@@ -114,6 +114,7 @@ pub struct Agent {
     capabilities: Capabilities,
     commands: Sender<Command>,
     sampling: thread::Thread,
+    bell: Arc<Bell>,
     batches: Receiver<Batch>,
     probing: Arc<Probing>,
     /// The next request is the one that a launched job is waiting for.
@@ -201,8 +202,10 @@ impl Agent {
         let (selection, probes) = (options.selection, probing.clone());
         named("naming")
             .spawn(move || naming::run(&raw_batches, &sender, &excused, spent_before, selection, &probes))?;
-        let sampling = named("sampling").spawn(move || sampling.run(&orders, raw_sender))?.thread().clone();
-        Ok(Self { capabilities, commands, sampling, batches, probing, is_job_waiting: target.launched.into() })
+        let bell = Arc::new(Bell::new()?);
+        let heard = bell.clone();
+        let sampling = named("sampling").spawn(move || sampling.run(&orders, &heard, raw_sender))?.thread().clone();
+        Ok(Self { capabilities, commands, sampling, bell, batches, probing, is_job_waiting: target.launched.into() })
     }
 
     pub fn capabilities(&self) -> &Capabilities {
@@ -250,7 +253,7 @@ impl Agent {
     fn command(&self, command: Command) {
         // This fails only if the agent has ended, which the batches show.
         let _ = self.commands.send_timeout(command, Duration::from_secs(1));
-        self.sampling.unpark();
+        self.bell.ring(&self.sampling);
     }
 }
 

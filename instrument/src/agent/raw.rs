@@ -153,6 +153,11 @@ impl Notices {
         }
     }
 
+    /// For a limit whose words change.
+    pub(super) fn update(&mut self, topic: &'static str, sentence: String) {
+        self.fresh.push(Limit { topic: topic.into(), sentence });
+    }
+
     pub(super) fn too_few_descriptors(&mut self) {
         self.tell("descriptors", || {
             "Only the busiest threads were sampled, for want of file descriptors; raise `ulimit -n`.".into()

@@ -21,7 +21,7 @@ pub fn survey() -> Survey {
         let refusal = || Err(arch::UNKNOWN.into());
         return Survey { perf: refusal(), hardware_counters: refusal(), breakpoints: refusal() };
     }
-    let attempt = |source| perf::open(Settings { source, period: 1 << 30, stack_bytes: 512 }, 0, None).map(drop);
+    let attempt = |source| perf::open(Settings::trial(source), 0, None).map(drop);
     let perf = attempt(Source::Clock).map_err(|error| obstacle(&error));
     let hardware_counters = match &perf {
         Ok(()) => attempt(Source::Misses).map_err(|_| "no hardware counters on this machine".into()),

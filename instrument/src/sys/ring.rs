@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -66,6 +66,13 @@ impl Ring {
 
     pub(crate) fn consume(&mut self, bytes: usize) {
         self.head_and_tail().1.fetch_add(bytes as u64, Ordering::Release);
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the owner keeps its descriptor open for as long as `self` lives.
+        unsafe { BorrowedFd::borrow_raw(self.owner.as_raw_fd()) }
     }
 }
 

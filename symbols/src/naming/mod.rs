@@ -2,6 +2,7 @@
 
 mod demangle;
 mod dwarf;
+mod hosted;
 mod library;
 mod loops;
 mod mpi;
@@ -58,13 +59,26 @@ impl Namer {
         if let Some(stack) = self.stacks.get(trace) {
             return stack;
         }
-        let mut frames = Vec::new();
+        let (evaluator, script) = trace.script.as_deref().map(|(evaluator, script)| (evaluator, script)).unzip();
+        let scripted = script.iter().flat_map(|script| &script.frames);
+        let mut frames: Vec<_> = scripted.map(|frame| self.share(Frame::clone(frame))).collect();
+        let sites = trace.sites.iter().rev();
+        let plumbing = evaluator.map_or(0, |evaluator| hosted::plumbing(sites.clone().map(Site::location), evaluator));
         let (mut caller, mut in_allocator, mut own) = (None, false, None);
-        let mut descent = Descent::default();
-        for site in trace.sites.iter().rev() {
-            let called = match site.location() {
-                Some(location) => self.called_frames(caller, location),
-                None => [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, false)].into(),
+        let (mut descent, mut is_hosted) = (Descent::default(), script.is_some());
+        for (depth, site) in sites.enumerate() {
+            let called = match site {
+                _ if depth < plumbing => Frames::default(),
+                Site::Running(location) | Site::Calling(location) => {
+                    let called = self.called_frames(caller, location);
+                    let is_installed = is_hosted && hosted::is_installed(&location.module, evaluator);
+                    if is_installed { self.as_runtime(&called) } else { called }
+                }
+                Site::Generated(frame) => {
+                    is_hosted = true;
+                    [self.share(Frame::clone(frame))].into()
+                }
+                Site::Anonymous => [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, script.is_some())].into(),
             };
             for frame in called.iter() {
                 let frame = match descent.enter(&frame.function) {
@@ -203,6 +217,10 @@ impl Namer {
             }
             Slot::Local(_) => None,
         }
+    }
+
+    fn as_runtime(&mut self, frames: &[Arc<Frame>]) -> Frames {
+        frames.iter().map(|frame| self.bare_frame(frame.function.name.clone(), &frame.function.module, true)).collect()
     }
 
     fn bare_frame(&mut self, name: String, module: &str, runtime: bool) -> Arc<Frame> {

@@ -1,5 +1,6 @@
 //! From registers and a copy of the stack to a [`Trace`]. What cannot be shown is left out, and the trace says so.
 
+mod chain;
 mod recovery;
 mod rule;
 mod tables;
@@ -62,7 +63,9 @@ impl Cursor {
         match space.locate_code(address) {
             Some(location) if self.is_calling => Ok(Site::Calling(location)),
             Some(location) => Ok(Site::Running(location)),
-            None if space.covers(address) => Ok(Site::Anonymous),
+            None if space.covers(address) => {
+                Ok(space.generated().at(address).cloned().map_or(Site::Anonymous, Site::Generated))
+            }
             None => Err(End::Unmapped),
         }
     }
@@ -87,7 +90,7 @@ impl Unwinder {
         loop {
             match self.visit(thread, cursor, &mut sites) {
                 Ok(caller) => cursor = caller,
-                Err(end) => return Trace { sites, end },
+                Err(end) => return Trace { sites, end, script: None },
             }
         }
     }
@@ -101,8 +104,15 @@ impl Unwinder {
         if sites.len() == MOST_FRAMES {
             return Err(End::TooDeep);
         }
-        let location = sites.push_mut(cursor.site(thread.space)?).location().ok_or(End::NoWayOn)?;
+        let site = &*sites.push_mut(cursor.site(thread.space)?);
+        let location = match site {
+            Site::Running(location) | Site::Calling(location) => location,
+            Site::Generated(_) => return chain::leave(thread, cursor, site),
+            Site::Anonymous => return Err(End::NoWayOn),
+        };
         match self.rule(location) {
+            // An engine's built-in code is in its file, but is made as the generated code is.
+            Rule::Missing if !thread.space.generated().is_empty() => chain::leave(thread, cursor, site),
             Rule::Step(step) if step.needs_frame_pointer() && cursor.registers.bp.is_none() => {
                 self.recover_frame_pointer(thread, cursor, location, &step)
             }

@@ -1,4 +1,8 @@
-use crate::Location;
+use std::sync::Arc;
+
+use whyslow_metrics::Frame;
+
+use crate::{Evaluator, Location, Script};
 
 /// A stack as addresses within modules: cheap to make, and equal across processes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -6,6 +10,8 @@ pub struct Trace {
     /// Innermost first.
     pub(crate) sites: Vec<Site>,
     pub(crate) end: End,
+    /// The interpreted code that called the outermost site.
+    pub(crate) script: Option<Box<(Evaluator, Script)>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +20,7 @@ pub(crate) enum Site {
     Running(Location),
     /// The last byte of a call, since the return address may belong to the next line or function.
     Calling(Location),
+    Generated(Arc<Frame>),
     Anonymous,
 }
 
@@ -21,7 +28,7 @@ impl Site {
     pub(crate) fn location(&self) -> Option<&Location> {
         match self {
             Self::Running(location) | Self::Calling(location) => Some(location),
-            Self::Anonymous => None,
+            Self::Generated(_) | Self::Anonymous => None,
         }
     }
 }
@@ -44,7 +51,16 @@ impl Trace {
 
     /// Outer frames are missing.
     pub fn is_truncated(&self) -> bool {
-        self.end != End::Outermost
+        self.script.as_ref().map_or(self.end != End::Outermost, |hosted| hosted.1.is_truncated)
+    }
+
+    /// It has code that is in no file, named or not.
+    pub fn has_generated_code(&self) -> bool {
+        self.sites.iter().any(|site| site.location().is_none())
+    }
+
+    pub fn starts_in_nameless_code(&self) -> bool {
+        self.sites.first() == Some(&Site::Anonymous)
     }
 
     /// A longer copy of the stack might have given more frames.

@@ -20,6 +20,7 @@ pub(super) fn metric(metric: Metric) -> (&'static str, &'static str) {
         Metric::PagingTime => ("paging", "paging in the kernel"),
         Metric::WaitTime => ("wait", "waiting"),
         Metric::LockWait => ("lock", "waiting for locks"),
+        Metric::GilWait => ("gil", "waiting for Python's interpreter lock"),
         Metric::DeadlockTime => ("stuck", "deadlocked"),
         Metric::BarrierWait => ("team", "waiting for the rest of a team"),
         Metric::SerialWait => ("serial", "waiting for serial code"),

@@ -57,7 +57,7 @@ struct Surroundings<'a> {
 impl Surroundings<'_> {
     /// The stack of a hit, as if it had been at `address` in the same frame.
     fn trace(&mut self, hit: &Hit, address: u64) -> Option<Trace> {
-        self.job.trace(self.tid, Registers { ip: address, ..hit.registers.frame }, hit.stack)
+        self.job.trace(self.tid, Registers { ip: address, ..hit.registers.frame }, hit.stack, None)
     }
 
     fn address(&self, code: &Location) -> Option<u64> {

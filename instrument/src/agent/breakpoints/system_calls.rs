@@ -8,6 +8,8 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
+use whyslow_symbols::Script;
+
 use super::scouting::{Atlas, Scouting, Site};
 use super::tally::{Caller, Tally};
 use super::{BREAKPOINTS, Surroundings, choose};
@@ -31,6 +33,8 @@ struct Look {
     index: usize,
     exit: Trap,
     _entry: File,
+    /// The thread's Python frames as the look began, which are those of a call that it was then inside.
+    script: Option<Script>,
 }
 
 pub(super) struct Burst {
@@ -68,9 +72,10 @@ impl SystemCalls {
                 return Ok(None);
             }
             exit.arm(1)?;
-            look = Some(Look { index, exit, _entry: entry });
+            look = Some(Look { index, exit, _entry: entry, script: around.job.running_script(around.tid, clock::now()) });
         }
 
+        let Some(task) = around.job.tasks.get_mut(&around.tid) else { return Ok(None) };
         // Scouts come second, or the thread would often be held up in one of theirs at the look's instant.
         let explained: f64 = self.tallies.iter().map(Tally::share).sum();
         let is_unexplained = task.ledger.system_share().is_none_or(|system| system > 1.25 * explained);
@@ -135,6 +140,11 @@ impl SystemCalls {
                 ),
             }
         });
+        if let Some(((caller, _), script)) = call.as_mut().zip(burst.look.and_then(|look| look.script))
+            && was_inside == Some(true)
+        {
+            caller.trace.supply(script);
+        }
         if let Some(tally) = tally.filter(|_| has_run) {
             let weight = f64::from(burst.instants).min(1.0 + ran.div_duration_f64(period).floor());
             tally.add(weight, was_inside == Some(true), call);

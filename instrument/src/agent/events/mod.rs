@@ -134,7 +134,7 @@ fn negotiate(user_only: Code, wants_kernel: bool) -> Result<(Code, Means), Strin
         (Nature::Scheduling, _) => return Err(KERNEL_ONLY.into()),
         _ => count(user_only).map_err(|error| refusal(user_only, &error, is_kernel_closed))?,
     };
-    let sampler = perf::open(Settings { source: Source::Named(0, code), period: 1 << 30, stack_bytes: 512 }, 0, None);
+    let sampler = perf::open(Settings::trial(Source::Named(0, code)), 0, None);
     Ok((code, if sampler.is_ok() { Means::Sampled } else { Means::Counted }))
 }
 

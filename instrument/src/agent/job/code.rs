@@ -7,10 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use whyslow_symbols::{AddressSpace, Location, Module, Registers, Trace, Unwinder};
+use whyslow_cpython::Build;
+use whyslow_symbols::{AddressSpace, Location, Module, Registers, Script, Trace, Unwinder};
 
+use super::generated::Listings;
+use super::python::{Builds, Python};
 use crate::agent::clock::{self, Ration};
 use crate::agent::proc::{self, Mapping};
+use crate::agent::raw::Notices;
 
 const MOST_MODULES: usize = 512;
 const MOST_PENDING: usize = 512;
@@ -25,6 +29,8 @@ pub(crate) struct Code {
     pending: Vec<Mapping>,
     /// When the list of mappings was last known to be whole.
     listed_at: Option<Duration>,
+    pub(super) python: Option<Box<Python>>,
+    listings: Listings,
 }
 
 impl Code {
@@ -39,6 +45,18 @@ impl Code {
             self.distrust();
         }
         self.pending.push(mapping);
+    }
+
+    /// That of a fork, which will list its generated code in files of its own.
+    pub(super) fn inherited(&self) -> Self {
+        Self { listings: Listings::default(), ..self.clone() }
+    }
+
+    pub(super) fn tell_of_nameless(&mut self, program: &str, notices: &mut Notices) {
+        if self.listings.has_much_nameless() {
+            let sentence = self.listings.limit(self.space.generated_mut(), program);
+            notices.update("generated-code", sentence);
+        }
     }
 
     pub(super) fn distrust(&mut self) {
@@ -62,6 +80,8 @@ pub(crate) struct Tracer {
     unwinder: Unwinder,
     modules: FxHashMap<FileKey, Option<Arc<Module>>>,
     vdso: Option<Arc<Module>>,
+    builds: Builds,
+    pub has_met_python: bool,
     relisting: Ration,
     first_reading: Duration,
     /// How much of a stack to copy. It grows when stacks turn out to be deeper.
@@ -75,6 +95,8 @@ impl Tracer {
             unwinder: Unwinder::default(),
             modules: FxHashMap::default(),
             vdso: None,
+            builds: Builds::default(),
+            has_met_python: false,
             relisting: Ration::new(0.001),
             first_reading: Duration::ZERO,
             stack_bytes: FIRST_STACK_BYTES,
@@ -98,14 +120,18 @@ impl Tracer {
         open(&find_file(tid, mapping)?.0).ok()
     }
 
+    pub(crate) fn take_unknown_python(&mut self) -> Option<String> {
+        self.builds.unknown.take()
+    }
+
     /// `followed` says that the kernel announces the task's mappings; otherwise they are listed again now and then.
     pub(crate) fn trace(
         &mut self,
         code: &mut Code,
-        tid: u32,
+        (pid, tid): (u32, u32),
         followed: bool,
-        registers: Registers,
-        stack: &[u8],
+        (registers, stack): (Registers, &[u8]),
+        script: Option<Script>,
     ) -> Trace {
         let age = code.listed_at.map(|at| clock::now().saturating_sub(at));
         match age {
@@ -121,6 +147,13 @@ impl Tracer {
         if may_be_stale && self.relisting.spend(|| relist(code, tid)) == Some(true) {
             trace = self.unwind(code, tid, registers, stack);
         }
+        if trace.has_generated_code() && code.listings.is_due() && code.listings.update(code.space.generated_mut(), pid) {
+            trace = self.unwind(code, tid, registers, stack);
+        }
+        code.listings.note_sample(trace.starts_in_nameless_code().then_some(registers.ip));
+        if let Some(python) = &code.python {
+            trace = trace.run_by(python.interpreter.evaluator(), script);
+        }
         if trace.needs_more_stack() && stack.len() + 512 >= self.stack_bytes {
             self.stack_bytes = (self.stack_bytes * 2).min(MOST_STACK_BYTES);
         }
@@ -128,11 +161,23 @@ impl Tracer {
     }
 
     fn unwind(&mut self, code: &mut Code, tid: u32, registers: Registers, stack: &[u8]) -> Trace {
-        for mapping in std::mem::take(&mut code.pending) {
-            let module = self.module(tid, &mapping);
-            code.space.map(mapping.range, mapping.offset, module);
-        }
+        self.prepare(code, tid);
         self.unwinder.unwind(&code.space, registers, stack)
+    }
+
+    /// Opens the files that have been mapped since it was last called.
+    pub(super) fn prepare(&mut self, code: &mut Code, tid: u32) {
+        if code.listed_at.is_none() {
+            relist(code, tid);
+        }
+        for mapping in std::mem::take(&mut code.pending) {
+            let module = if code.listings.note_mapping(&mapping.path, tid) { None } else { self.module(tid, &mapping) };
+            code.space.map(mapping.range, mapping.offset, module.clone());
+            if let Some(module) = module.filter(|it| code.python.is_none() && Build::may_be_named(it.file_name())) {
+                code.python = self.builds.python_in(&module, &code.space, tid).map(Box::new);
+                self.has_met_python |= code.python.is_some();
+            }
+        }
     }
 
     pub(crate) fn module(&mut self, tid: u32, mapping: &Mapping) -> Option<Arc<Module>> {

@@ -4,7 +4,9 @@ mod code;
 mod custody;
 mod discover;
 mod dormancy;
+mod generated;
 mod ledger;
+mod python;
 mod records;
 mod remains;
 mod roles;
@@ -15,7 +17,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use whyslow_metrics::{ProcessId, Thread, ThreadId};
-use whyslow_symbols::{Registers, Trace};
+use whyslow_symbols::{Registers, Script, Trace};
 
 use code::Code;
 pub(crate) use code::{MOST_STACK_BYTES, Tracer};
@@ -143,11 +145,19 @@ impl Job {
         self.processes.values().filter(move |process| process.parent == Some(parent) && process.threads > 0)
     }
 
-    pub(super) fn trace(&mut self, tid: u32, registers: Registers, stack: &[u8]) -> Option<Trace> {
+    /// `script` is the thread's Python frames at the same instant, if they are known.
+    pub(super) fn trace(&mut self, tid: u32, registers: Registers, stack: &[u8], script: Option<Script>) -> Option<Trace> {
         // Time in a probe is not the job's own.
         let task = self.tasks.get(&tid).filter(|_| !self.trampolines.hold(registers.ip))?;
         let code = &mut self.processes.get_mut(&task.thread.pid)?.code;
-        Some(self.tracer.trace(code, tid, task.coverage.has(Source::SideBand), registers, stack))
+        let followed = task.coverage.has(Source::SideBand);
+        Some(self.tracer.trace(code, (task.thread.pid, tid), followed, (registers, stack), script))
+    }
+
+    /// Of a thread that was running `at` that instant.
+    pub(super) fn running_trace(&mut self, tid: u32, at: Duration, registers: Registers, stack: &[u8]) -> Option<Trace> {
+        let script = self.running_script(tid, at);
+        self.trace(tid, registers, stack, script)
     }
 
     pub(super) fn add_sample(
@@ -160,7 +170,7 @@ impl Job {
     ) {
         if self.samples_held == MOST_SAMPLES {
             self.lost_samples += 1;
-        } else if let Some(trace) = self.trace(tid, registers, stack)
+        } else if let Some(trace) = self.running_trace(tid, at, registers, stack)
             && let Some(task) = self.tasks.get_mut(&tid)
         {
             self.samples_held += 1;

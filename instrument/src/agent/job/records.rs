@@ -36,7 +36,7 @@ impl Job {
             Source::Named(index, _) => {
                 if self.held != Some(pid) && self.event_samples.len() < MOST_SAMPLES {
                     let sample = |trace| EventSample { event: index.into(), amount: settings.period as f64, trace };
-                    let sample = self.trace(tid, registers, stack).map(sample);
+                    let sample = self.running_trace(tid, at, registers, stack).map(sample);
                     self.event_samples.extend(sample);
                 }
                 return;
@@ -102,7 +102,7 @@ impl Job {
     fn fork(&mut self, at: Duration, (pid, tid): (u32, u32), parent_pid: u32, name: String) {
         let Some(parent) = self.processes.get(&parent_pid) else { return self.adopt_process(pid) };
         if pid == tid {
-            let (process_name, code) = (parent.name.clone(), parent.code.clone());
+            let (process_name, code) = (parent.name.clone(), parent.code.inherited());
             if self.processes.contains_key(&pid) {
                 self.end_tasks_of(pid, at);
             }

@@ -153,9 +153,10 @@ pub(super) fn matches(name: &str, patterns: Patterns) -> bool {
         .any(|pattern| pattern.strip_prefix('*').map_or_else(|| bare.starts_with(pattern), |part| name.contains(part)))
 }
 
-/// The runtime's frames below the job's own code, outermost first.
+/// The runtime's native frames below the job's own code, outermost first.
 pub(super) fn runtime_functions(stack: &Stack) -> impl DoubleEndedIterator<Item = &Function> {
-    stack.frames().iter().skip(stack.own_depth().map_or(0, |depth| depth + 1)).map(|frame| &*frame.function)
+    let below = stack.frames().iter().skip(stack.own_depth().map_or(0, |depth| depth + 1));
+    below.filter(|frame| !frame.is_python()).map(|frame| &*frame.function)
 }
 
 fn runtime_names(stack: &Stack) -> impl DoubleEndedIterator<Item = &str> {

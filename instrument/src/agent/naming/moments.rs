@@ -132,7 +132,7 @@ fn doing(state: State) -> Doing {
 fn waiting(place: &Place, awaited: &Awaited) -> Option<Waiting> {
     let wait = place.state.wait()?;
     // What looked like an owner beside the futex is none, if the names show that this is no lock.
-    let is_mistaken = matches!(awaited, Awaited::Thread(_)) && !matches!(wait, Wait::Lock | Wait::Join);
+    let is_mistaken = matches!(awaited, Awaited::Thread(_)) && !matches!(wait, Wait::Lock | Wait::Gil | Wait::Join);
     let awaited = if is_mistaken { Awaited::Sibling } else { awaited.clone() };
     Some(Waiting { wait, object: place.object.clone(), awaited })
 }

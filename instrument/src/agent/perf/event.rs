@@ -61,6 +61,15 @@ pub(crate) struct Settings {
     /// In nanoseconds, faults or misses.
     pub period: u64,
     pub stack_bytes: usize,
+    /// Each sample wakes whoever polls its ring.
+    pub is_prompt: bool,
+}
+
+impl Settings {
+    /// For finding out whether the source can be sampled.
+    pub(crate) fn trial(source: Source) -> Self {
+        Self { source, period: 1 << 30, stack_bytes: 512, is_prompt: false }
+    }
 }
 
 pub(super) fn builder(tid: u32, cpu: Option<usize>) -> Builder<'static> {
@@ -83,7 +92,7 @@ pub(super) fn build(builder: Builder) -> io::Result<Counter> {
 /// An event that records nothing and only owns a ring, so that the ring outlives the events that write to it.
 pub(super) fn open_ring_owner(cpu: usize) -> io::Result<Counter> {
     let mut builder = builder(std::process::id(), Some(cpu));
-    // Nobody polls the ring, and each wake-up would interrupt the job.
+    // Each wake-up interrupts the job, so only a prompt sample gives one.
     builder.wakeup_watermark(u32::MAX as usize);
     build(builder)
 }
@@ -112,6 +121,7 @@ pub(crate) fn open(settings: Settings, tid: u32, cpu: Option<usize>) -> io::Resu
         builder.inherit_stat(true);
     } else {
         sample_stacks(&mut builder, settings.period, settings.stack_bytes);
+        builder.wakeup_events(settings.is_prompt.into());
     }
     build(builder)
 }

@@ -9,6 +9,7 @@ mod shutter;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -69,6 +70,10 @@ impl Perf {
 
     pub(super) fn covers_processors(&self, cpus: &[usize]) -> bool {
         cpus.iter().all(|cpu| self.rings.0.iter().any(|rings| rings.cpu == *cpu))
+    }
+
+    pub(super) fn sample_rings(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.0.iter().map(|rings| rings.ring_for(Source::Clock).as_fd())
     }
 
     /// A ring must hold a few samples.

@@ -48,6 +48,13 @@ pub(crate) fn stat(pid: u32, tid: u32) -> Option<Stat> {
     Stat::parse(&read(format!("/proc/{pid}/task/{tid}/stat")).ok()?)
 }
 
+/// The id of a process or thread in its own pid namespace.
+pub(super) fn innermost_id(tid: u32) -> Option<u32> {
+    let status = read(format!("/proc/{tid}/status")).ok()?;
+    let ids = lines(&status).find_map(|line| line.strip_prefix(b"NSpid:"));
+    ids.map_or(Some(tid), |ids| number(words(ids).last()?))
+}
+
 /// Fills as much of `buffer` as can be read from another process, and returns that part.
 pub(crate) fn memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
     use nix::sys::uio::{RemoteIoVec, process_vm_readv};

@@ -44,6 +44,11 @@ impl Sampling {
         if let Some(problem) = self.job.tracer.unreadable.take() {
             self.notices.tell("unreadable-code", || format!("Some code has no names: {problem}."));
         }
+        if let Some(version) = self.job.tracer.take_unknown_python() {
+            self.notices.tell("python", || {
+                format!("The frames of {version} cannot be read, so its native functions are shown; 3.9 to 3.15 can be.")
+            });
+        }
         let is_last = is_final || self.job.processes.is_empty();
         self.job.world.tell_of_unseen(end, is_last, &mut self.notices);
         let mut rates = self.rates.clone();

@@ -1,6 +1,7 @@
 //! The sampling thread. It keeps time, reads the kernel, and never waits for the naming thread.
 
 mod batch;
+mod bell;
 mod instant;
 mod samplers;
 mod snapshots;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, Sender, TryRecvError};
 use whyslow_metrics::{Capabilities, Measurement, Price, Request};
 
+pub(super) use bell::Bell;
 use samplers::Samplers;
 use snapshots::Snapshots;
 pub(super) use stops::Stops;
@@ -124,7 +126,7 @@ impl Sampling {
         self.costs.prices(|measurement| !self.capabilities.refusals.contains_key(measurement), self.interval)
     }
 
-    pub(super) fn run(mut self, commands: &Receiver<Command>, output: Sender<RawBatch>) {
+    pub(super) fn run(mut self, commands: &Receiver<Command>, bell: &Bell, output: Sender<RawBatch>) {
         crate::sys::punctual::wake_punctually();
         let mut batch_end = self.timetable.batch_end(self.job.batch_start(), self.interval);
         loop {
@@ -132,18 +134,16 @@ impl Sampling {
             let wake_at = batch_end.min(instant).min(self.breakpoints.due()).min(self.samplers.drain_due(&self.rates));
             let wake_at = wake_at.min(self.messages.as_ref().map_or(Duration::MAX, Messages::due));
             // `recv_timeout` spins and yields before it sleeps, which costs more than the work in between.
-            std::thread::park_timeout(wake_at.saturating_sub(clock::now()));
+            if commands.is_empty() {
+                bell.wait(wake_at.saturating_sub(clock::now()), self.samplers.prompt_rings());
+            }
             match commands.try_recv() {
                 Ok(Command::Request(request, _in_force)) => {
                     self.obey(request, &output);
                     batch_end = self.timetable.batch_end(self.job.batch_start(), self.interval);
-                    std::thread::current().unpark();
                     continue;
                 }
-                Ok(Command::Adjust(adjustment)) => {
-                    self.adjust(adjustment);
-                    std::thread::current().unpark();
-                }
+                Ok(Command::Adjust(adjustment)) => self.adjust(adjustment),
                 Ok(Command::Finish) | Err(TryRecvError::Disconnected) => break,
                 Err(TryRecvError::Empty) => {}
             }
@@ -152,6 +152,9 @@ impl Sampling {
                 self.take_instant(now);
             } else {
                 self.drain();
+            }
+            if !self.stops.is_in_use() && self.samplers.is_prompt != self.job.runs_python() {
+                self.reconcile();
             }
             if now >= self.breakpoints.due() {
                 self.take_burst();

@@ -1,6 +1,7 @@
 //! Choosing the perf events that give the requested rates, and when to open them afresh.
 
 use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use whyslow_metrics::Measurement;
@@ -31,6 +32,8 @@ struct Opening {
 pub(super) struct Samplers {
     /// The user's events, each with the period that is wanted and the rate that it should give.
     pub named: Vec<(Source, f64, f64)>,
+    /// Each sample is to be read at once, while the job's Python frames are still as they were.
+    pub is_prompt: bool,
     perf: Option<Perf>,
     openings: BTreeMap<Source, Opening>,
     descriptors: Allowance,
@@ -52,6 +55,7 @@ impl Samplers {
         let (openings, cpus) = Default::default();
         Self {
             named: Vec::new(),
+            is_prompt: false,
             perf: None,
             openings,
             descriptors,
@@ -68,6 +72,11 @@ impl Samplers {
     /// Whether the kernel is announcing forks and mappings.
     pub(super) fn is_following(&self) -> bool {
         self.perf.is_some()
+    }
+
+    /// The rings that can be polled for samples.
+    pub(super) fn prompt_rings(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.perf.iter().filter(|_| self.is_prompt).flat_map(Perf::sample_rings)
     }
 
     pub(super) fn open(&self) -> Vec<Measurement> {
@@ -128,7 +137,8 @@ impl Samplers {
         job: &mut Job,
         notices: &mut Notices,
     ) {
-        let now = clock::now();
+        let (now, is_prompt) = (clock::now(), job.runs_python());
+        self.is_prompt = is_prompt;
         let is_wanted = Source::SAMPLERS.iter().any(|(_, measurement)| rates.contains_key(measurement));
         let is_wanted = is_wanted || !self.named.is_empty();
         let is_kept = !rates.is_empty() && activity.is_worth_following(self.cpus.len());
@@ -148,7 +158,8 @@ impl Samplers {
         // Events on tasks that have gone or gone idle are given back only by starting afresh.
         let is_crowded = perf.is_short_of_descriptors && now > self.retry_at + REDRAW;
         if perf.settings(Source::SideBand).is_none() || is_crowded {
-            perf.replace(Source::SideBand, Some(Settings { source: Source::SideBand, period: 0, stack_bytes: 0 }), job);
+            let settings = Settings { source: Source::SideBand, period: 0, stack_bytes: 0, is_prompt: false };
+            perf.replace(Source::SideBand, Some(settings), job);
             job.distrust_records();
             self.retry_at = now;
         }
@@ -177,10 +188,10 @@ impl Samplers {
             let is_fit = self.openings.get(&source).is_some_and(|opening| {
                 (1.0 / tolerance..=tolerance).contains(&(period / opening.period)) && now < opening.at + lifetime
             });
-            if !is_fit || perf.settings(source).is_none_or(|settings| settings.stack_bytes != stack_bytes) {
+            if !is_fit || perf.settings(source).is_none_or(|open| (open.stack_bytes, open.is_prompt) != (stack_bytes, is_prompt)) {
                 let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
                 // Loops over pages and arrays have even lengths.
-                perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes }), job);
+                perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes, is_prompt }), job);
                 self.openings.insert(source, Opening { period, at: now, excess: 0.0, rate });
             }
         }

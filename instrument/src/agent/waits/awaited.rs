@@ -12,6 +12,7 @@ pub(super) fn awaited(job: &mut Job, (pid, tid): (u32, u32), awaiting: &Awaiting
         Awaiting::Owner { address, is_shared } => call::tid_at(tid, address)
             .filter(|&owner| owner != tid || is_still_waiting(job, tid))
             .and_then(|owner| find_thread(job, pid, owner, is_shared)),
+        Awaiting::GilHolder => job.gil_holder(tid).and_then(|holder| find_thread(job, pid, holder, false)),
         _ => None,
     };
     if let Some(thread) = thread {
@@ -25,7 +26,7 @@ pub(super) fn awaited(job: &mut Job, (pid, tid): (u32, u32), awaiting: &Awaiting
         Awaiting::Processes(pids) => any_of(pids.iter().filter_map(live).map(|process| process.id)),
         Awaiting::Thread(_) => Awaited::Sibling,
         _ if own.threads > 1 => Awaited::Sibling,
-        Awaiting::Sibling | Awaiting::Owner { is_shared: false, .. } => Awaited::Outside,
+        Awaiting::Sibling | Awaiting::GilHolder | Awaiting::Owner { is_shared: false, .. } => Awaited::Outside,
         Awaiting::Sharer | Awaiting::Owner { is_shared: true, .. } => {
             let others = job.processes.keys().filter(|&&other| other != pid).filter_map(live);
             any_of(others.filter(|other| other.name == own.name).map(|other| other.id))

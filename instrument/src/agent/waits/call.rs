@@ -81,6 +81,8 @@ pub(super) enum Awaiting {
         address: u64,
         is_shared: bool,
     },
+    /// The thread that holds Python's interpreter lock.
+    GilHolder,
     Children,
     Processes(Vec<u32>),
 }
@@ -102,7 +104,7 @@ impl Cause {
 }
 
 pub(super) fn cause(
-    job: &Job,
+    job: &mut Job,
     (pid, tid): (u32, u32),
     call: Option<SystemCall>,
     trace: Option<&Trace>,
@@ -111,12 +113,16 @@ pub(super) fn cause(
     let outside = |wait| Cause::new(wait, Awaiting::Outside);
     // Outside any call, only a page fault blocks.
     let Some(call) = call else { return outside(Wait::Disk) };
+    let is_launcher = job.tasks.get(&tid).is_some_and(|task| task.thread.is_launcher);
+    let call = arch::call(call.number, call.arguments);
+    if matches!(call, Call::Futex { address, .. } if job.is_gil(tid, address)) {
+        return Cause::new(Wait::Gil, Awaiting::GilHolder);
+    }
     let mut among = |fds: &[u32]| descriptors.cause(job, (pid, tid), fds);
     let mut polling =
         |fds: Vec<u32>| among(&fds).unwrap_or(outside(if fds.is_empty() { Wait::Sleep } else { Wait::Unknown }));
-    let is_launcher = job.tasks.get(&tid).is_some_and(|task| task.thread.is_launcher);
     let is_in_mpi = || trace.is_some_and(|trace| trace.locations().any(|at| is_mpi_library(at.module().path())));
-    match arch::call(call.number, call.arguments) {
+    match call {
         // The sockets of these mean nothing to a reader, and finding their peers can cost a second's budget.
         Call::Poll { .. } | Call::Select { .. } | Call::Epoll { .. } if is_launcher => {
             Cause::new(Wait::Child, Awaiting::Children)

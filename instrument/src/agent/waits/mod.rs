@@ -155,6 +155,8 @@ impl Waits {
             return None;
         }
         let stack = proc::memory(tid, blockage.sp, &mut self.stack[..job.tracer.stack_bytes]);
+        let script = job.script(tid);
+        let task = job.tasks.get_mut(&tid)?;
         let is_intact = task.blockage().ok()? == Some(blockage);
         let is_at_same_place =
             |latest: &&Latest| (latest.blockage.sp, latest.blockage.ip) == (blockage.sp, blockage.ip);
@@ -163,7 +165,7 @@ impl Waits {
             task.watch.latest.as_ref().filter(is_at_same_place).and_then(|latest| latest.episode.trace.clone());
         let pid = task.thread.pid;
         let registers = Registers { ip: blockage.ip, sp: blockage.sp, bp: None };
-        let trace = if is_intact { job.trace(tid, registers, stack) } else { earlier };
+        let trace = if is_intact { job.trace(tid, registers, stack, script) } else { earlier };
         let Cause { wait, target, awaiting } =
             call::cause(job, (pid, tid), blockage.call, trace.as_ref(), &mut self.descriptors);
         let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
@@ -181,15 +183,10 @@ impl Waits {
         let pause =
             judged_at.saturating_sub(episode.first_seen).clamp(Duration::from_millis(20), Duration::from_secs(2));
         if at > *judged_at + pause {
+            let (pid, call, trace, first_seen) = (task.thread.pid, blockage.call, episode.trace.clone(), episode.first_seen);
             let Cause { wait, target, awaiting } =
-                call::cause(job, (task.thread.pid, tid), blockage.call, episode.trace.as_ref(), &mut self.descriptors);
-            let episode = Episode {
-                trace: episode.trace.clone(),
-                wait,
-                target,
-                first_seen: episode.first_seen,
-                last_seen: Default::default(),
-            };
+                call::cause(job, (pid, tid), call, trace.as_ref(), &mut self.descriptors);
+            let episode = Episode { trace, wait, target, first_seen, last_seen: Default::default() };
             episode.confirm(at);
             let latest = job.tasks.get_mut(&tid)?.watch.latest.as_mut()?;
             (latest.episode, latest.awaiting, latest.judged_at) = (Arc::new(episode), awaiting, at);
