@@ -43,6 +43,14 @@ impl Destination {
         matches!(&self.kind, Kind::Stream(stream) if stream.is_terminal())
     }
 
+    /// For output that comes bit by bit. A file is emptied.
+    pub(crate) fn into_stream(self) -> anyhow::Result<File> {
+        match self.kind {
+            Kind::File(path) => File::create(path).with_context(|| cannot_write(&self.name)),
+            Kind::Stream(stream) => Ok(stream),
+        }
+    }
+
     /// A reader that has gone, as after `| head`, is no error.
     pub(crate) fn write(self, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
         let written = match self.kind {

@@ -11,6 +11,7 @@ mod search;
 mod slow_program;
 mod sources;
 mod splicer;
+mod steering;
 mod ui;
 mod viewer;
 
@@ -20,7 +21,7 @@ use std::{env, panic};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    agent, attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, watch,
+    agent, attach, compare, completions, demo, doctor, export, inspect, manual, query, report, run, steer, watch,
 };
 
 /// Says why a running job is slow, where, when, and what a fix would save.
@@ -45,6 +46,8 @@ enum Command {
     Doctor,
     /// Explore a saved run in the terminal, or follow one that is still going
     Watch(watch::Arguments),
+    /// Give a command to a search that is still going
+    Steer(steer::Arguments),
     /// Print the report of a saved run
     Report(report::Arguments),
     /// Say what changed between two runs, or differs between two threads or phases of one
@@ -90,6 +93,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(arguments) => demo::main(arguments),
         Command::Doctor => doctor::main(),
         Command::Watch(arguments) => watch::main(&arguments),
+        Command::Steer(arguments) => steer::main(&arguments),
         Command::Report(arguments) => report::main(&arguments),
         Command::Compare(arguments) => compare::main(&arguments),
         Command::Export(arguments) => export::main(&arguments),

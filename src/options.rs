@@ -15,6 +15,7 @@ const SAMPLINGS: [(&str, MessageSampling); 4] = [
 ];
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("rules").multiple(true))]
 pub(crate) struct SearchOptions {
     /// Save the run in this new file [default: NAME-DATE-TIME-PID.whyslow]
     #[arg(short, long, value_name = "FILE")]
@@ -69,6 +70,21 @@ pub(crate) struct SearchOptions {
     /// Accept agents only at this address of this host [default: at all]
     #[arg(long, value_name = "ADDRESS", requires = "agents")]
     pub(crate) listen: Option<IpAddr>,
+    /// Watch the sensors in this TOML file, and act on its rules
+    #[arg(long, value_name = "FILE", group = "rules")]
+    pub(crate) contract: Option<PathBuf>,
+    /// End with status 123 if the report has a finding of this hypothesis, such as wait/lock; repeatable
+    #[arg(long, value_name = "HYPOTHESIS", group = "rules")]
+    pub(crate) fail_on: Vec<String>,
+    /// Record what --contract and --fail-on would do, and do none of it
+    #[arg(long, requires = "rules")]
+    pub(crate) dry_run: bool,
+    /// Steer the search by the commands in this file, each at its time
+    #[arg(long, value_name = "FILE")]
+    pub(crate) script: Option<PathBuf>,
+    /// Write what happens in the search to this file or pipe, as JSON Lines
+    #[arg(long = "events", value_name = "FILE")]
+    pub(crate) event_stream: Option<PathBuf>,
     /// Never stop a thread to sample it, even where perf events are refused
     #[arg(long)]
     pub(crate) never_stop: bool,

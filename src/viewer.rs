@@ -1,6 +1,5 @@
 //! The search's side of `--tui`: it hands over fresh views no more often than they can be afforded.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, never};
@@ -27,10 +26,6 @@ impl Viewer {
 
     pub(crate) fn wishes(&self) -> Receiver<Wish> {
         self.session.as_ref().map_or_else(never, |session| session.wishes.clone())
-    }
-
-    pub(crate) fn was_job_paused(&self, span: &Range<Instant>) -> bool {
-        self.session.as_ref().is_some_and(|session| session.was_job_paused(span))
     }
 
     pub(crate) fn hurry(&mut self) {

@@ -57,6 +57,13 @@ impl Evidence {
         })
     }
 
+    /// Wilson's 95% interval, which is narrower, and holds only for samples that are looked at once.
+    pub(crate) fn interval_at_one_look(self) -> [f64; 2] {
+        let Some(share) = self.share() else { return [0.0, 1.0] };
+        let margin = 2.0 * (self.hits * (1.0 - share) + 1.0).sqrt();
+        [-margin, margin].map(|margin| ((self.hits + 2.0 + margin) / (self.looks + 4.0)).clamp(0.0, 1.0))
+    }
+
     /// The standard error of the share, for comparisons that are not verdicts.
     pub(crate) fn error(self) -> f64 {
         let share = (self.hits + 1.0) / (self.looks + 2.0);

@@ -13,6 +13,7 @@ mod events;
 mod evidence;
 mod explain;
 mod findings;
+mod gauges;
 mod hosts;
 mod lateness;
 mod ledger;
@@ -33,6 +34,7 @@ mod usage;
 mod view;
 
 pub use consultant::{Consultant, Input, Settings};
+pub use gauges::{Gauge, Reading, Scope, Subject};
 pub use probes::ProbeNews;
 pub use steer::Steer;
 pub use view::*;

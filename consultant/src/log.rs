@@ -27,11 +27,13 @@ fn subject(event: &Event) -> Subject {
 
 pub(crate) struct Log {
     decisions: Vec<Decision>,
+    /// How many at the end have not been told of.
+    untold: usize,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        Self { decisions: Vec::with_capacity(MOST_DECISIONS) }
+        Self { decisions: Vec::with_capacity(MOST_DECISIONS), untold: 0 }
     }
 }
 
@@ -45,6 +47,11 @@ impl Log {
             self.fold();
         }
         self.decisions.push(Decision { at_s, event, reason: reason.into(), folded: 0 });
+        self.untold = (self.untold + 1).min(MOST_DECISIONS / 2);
+    }
+
+    pub(crate) fn take_news(&mut self) -> Vec<Decision> {
+        self.decisions[self.decisions.len() - std::mem::take(&mut self.untold)..].to_vec()
     }
 
     /// Keeps, of the older half, only the last word on each subject.

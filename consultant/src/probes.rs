@@ -35,12 +35,10 @@ pub(crate) struct Probes {
 
 impl Probes {
     /// When there are too many, the oldest that was removed makes way.
-    pub(crate) fn add(&mut self, probe: Probe, now_s: f64) {
+    pub(crate) fn add(&mut self, probe: Probe, now_s: f64) -> Option<ProbeId> {
         if self.probes.len() == MOST_PROBES {
             self.has_overflowed = true;
-            let Some(old) = self.probes.values().find(|old| old.removed_at_s.is_some()).map(|old| old.id) else {
-                return;
-            };
+            let old = self.probes.values().find(|old| old.removed_at_s.is_some())?.id;
             self.probes.remove(&old);
             self.sites.retain(|site, _| site.probe != old);
             self.histories = self.sites.values().filter(|site| site.history.is_some()).count();
@@ -50,6 +48,7 @@ impl Probes {
         let view =
             ProbeView { id, probe, added_at_s: now_s, removed_at_s: None, sites: Vec::new(), problems: Vec::new() };
         self.probes.insert(id, view);
+        Some(id)
     }
 
     /// Its totals stay.

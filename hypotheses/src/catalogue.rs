@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use whyslow_metrics::Group;
+use whyslow_userfile::Error;
 
-use crate::file::{self, File};
-use crate::mistake::Mistake;
-use crate::{Error, Hypothesis};
+use crate::Hypothesis;
+use crate::file::File;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HypothesisId(usize);
@@ -29,10 +29,7 @@ impl Catalogue {
 
     /// The built-in catalogue, with what the user's file adds and overrides.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        match file::read(path) {
-            Ok(contents) => Self::parse(path, &contents),
-            Err(error) => Err(Mistake::of_file(format!("cannot read hypotheses from it: {error}")).in_file(path, &[])),
-        }
+        Self::parse(path, &whyslow_userfile::read(path, "hypotheses")?)
     }
 
     /// As [`Self::load`], for a file that has been read.

@@ -1,19 +1,14 @@
 //! A file of hypotheses, as it is written.
 
-use std::fs;
-use std::io::{self, Read};
-use std::path::Path;
-
 use serde::Deserialize;
 use toml::Spanned;
 use whyslow_metrics::{Axis, Metric, Pattern};
+use whyslow_userfile::{List, Mistake, Text, from_toml};
 
 use crate::hypothesis::Advice;
-use crate::mistake::Mistake;
 use crate::template::Template;
-use crate::values::{List, Text, Threshold, Word};
+use crate::values::{Threshold, Word};
 
-const MOST_BYTES: usize = 1 << 20;
 /// Of each kind. Every one is tested on every batch, and takes room in the search graph.
 const MOST_ENTRIES: usize = 64;
 
@@ -61,18 +56,9 @@ pub(crate) struct GroupEntry {
     files: List<Text>,
 }
 
-/// Stops just past the limit, since the path may name an endless stream.
-pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut contents = Vec::new();
-    fs::File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut contents)?;
-    Ok(contents)
-}
-
 impl File {
     pub(crate) fn parse(contents: &[u8]) -> Result<Self, Mistake> {
-        let source = decode(contents)?;
-        let document = toml::Deserializer::parse(source).map_err(|error| Mistake::of_syntax(error, source))?;
-        let file = Self::deserialize(document)?;
+        let file: Self = from_toml(contents)?;
         if file.hypotheses.0.is_empty() && file.groups.0.is_empty() {
             return Err(Mistake::of_file("it is empty; add a [[hypothesis]] or a [[group]]"));
         }
@@ -103,20 +89,6 @@ fn patterns(functions: &List<Text>, modules: &List<Text>, files: &List<Text>) ->
         list.0.iter().map(|text| kind(text.0.clone())).collect()
     };
     [each(functions, Pattern::Function), each(modules, Pattern::Module), each(files, Pattern::File)].concat()
-}
-
-fn decode(contents: &[u8]) -> Result<&str, Mistake> {
-    match contents {
-        _ if contents.len() > MOST_BYTES => {
-            Err(Mistake::of_file("it is over 1 MB, too large for a file of hypotheses"))
-        }
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-            Err(Mistake::of_file("it is in UTF-16; save it as UTF-8"))
-        }
-        _ => str::from_utf8(contents).map_err(|error| {
-            Mistake::at(error.valid_up_to()..contents.len(), "this is not UTF-8 text; save the file as UTF-8")
-        }),
-    }
 }
 
 fn check_names(kind: &str, names: Vec<&Spanned<Text>>) -> Result<(), Mistake> {

@@ -8,11 +8,9 @@ mod catalogue;
 mod file;
 mod hypothesis;
 mod merge;
-mod mistake;
 mod template;
 mod values;
 
 pub use catalogue::{Catalogue, HypothesisId};
 pub use hypothesis::Hypothesis;
-pub use mistake::Error;
 pub use template::{Fact, Facts};

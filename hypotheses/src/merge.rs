@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use toml::Spanned;
 use whyslow_metrics::{Axis, Group, Metric};
+use whyslow_userfile::{Mistake, Text, nearest, unknown};
 
 use crate::file::{Entry, File, GroupEntry, text};
 use crate::hypothesis::Advice;
-use crate::mistake::{Mistake, nearest, unknown};
 use crate::template::Template;
-use crate::values::Text;
 use crate::{Catalogue, Hypothesis};
 
 impl Catalogue {

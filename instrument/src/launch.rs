@@ -47,13 +47,14 @@ const HELPER_PATIENCE: Duration = Duration::from_millis(100);
 const REPORT_PATIENCE: Duration = Duration::from_secs(60);
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A UI that has the terminal while the job runs, and after it has ended.
+/// Whoever steers the job. It may have the terminal while the job runs, and after it has ended.
 pub trait Attendant: Send + Sync {
+    fn has_terminal(&self) -> bool;
     /// whyslow has had this signal, and so has the job.
     fn hear(&self, signal: Signal);
     /// While it is, whyslow is not stuck, however long ago the job ended.
     fn is_present(&self) -> bool;
-    /// Gives the terminal back at once.
+    /// Lets go of the job and the terminal at once.
     fn restore(&self);
 }
 
@@ -66,7 +67,7 @@ pub struct HeldJob {
 
 impl HeldJob {
     /// Call it before starting any thread. From here on, signals sent to whyslow are passed to the job.
-    /// With an `attendant`, the job is kept off the terminal. The `variables` are added to its environment.
+    /// The job is kept off a terminal that the `attendant` has. The `variables` are added to its environment.
     pub fn fork(
         command: &[OsString],
         variables: Vec<(OsString, OsString)>,
@@ -83,7 +84,7 @@ impl HeldJob {
         let (channel, helper_channel) = Channel::pair()?;
         let (mut news, helper_news) = UnixStream::pair()?;
         let (gate, job_gate) = UnixStream::pair()?;
-        let (our_gate, is_attended) = (gate.as_raw_fd(), attendant.is_some());
+        let (our_gate, is_attended) = (gate.as_raw_fd(), attendant.as_ref().is_some_and(|it| it.has_terminal()));
         let helper = process::fork(move || {
             // The held job learns that whyslow has gone from the gate's closing, so it must not hold this end itself.
             process::close_in_child(our_gate);

@@ -1,5 +1,6 @@
 //! Internal to whyslow: starting, following and measuring a live job.
 
+mod acting;
 mod agent;
 mod doctor;
 mod launch;
@@ -9,6 +10,7 @@ mod selection;
 pub mod stand_in;
 mod sys;
 
+pub use acting::{Actuator, start_command};
 pub use agent::{Agent, AgentError, Event, EventError, Options, Survey, Target, survey};
 pub use doctor::{Check, Obstacle, examine_machine};
 pub use launch::{Attendant, EndRequests, HeldJob, Job, allow_background_writes, job_writes_to_terminal};

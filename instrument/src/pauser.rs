@@ -18,7 +18,7 @@ use nix::unistd::{Pid, chdir, getpgrp, getpid, setpgid};
 use whyslow_tracer::{process, title};
 
 use self::anchor::Anchor;
-use self::tree::{Process, Tree};
+pub(crate) use self::tree::{Process, Tree};
 use crate::launch::{receive_number, send_number};
 
 const PATIENCE: Duration = Duration::from_secs(10);

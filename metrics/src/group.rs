@@ -27,16 +27,26 @@ pub enum Pattern {
 
 impl Pattern {
     pub fn matches(&self, frame: &Frame) -> bool {
-        let ends_path = |pattern: &str, path: &str| {
-            let pattern = WildMatch::new(pattern);
-            pattern.matches(path) || path.match_indices('/').any(|(slash, _)| pattern.matches(&path[slash + 1..]))
-        };
         match self {
-            Self::Function(pattern) => WildMatch::new(pattern).matches(&frame.function.name),
-            Self::Module(pattern) => ends_path(pattern, &frame.function.module),
-            Self::File(pattern) => frame.file.as_deref().is_some_and(|file| ends_path(pattern, file)),
+            Self::Function(_) => self.matches_name(&frame.function.name),
+            Self::Module(_) => self.matches_name(&frame.function.module),
+            Self::File(_) => frame.file.as_deref().is_some_and(|file| self.matches_name(file)),
         }
     }
+
+    /// `name` is of the pattern's own kind.
+    pub fn matches_name(&self, name: &str) -> bool {
+        match self {
+            Self::Function(pattern) => WildMatch::new(pattern).matches(name),
+            Self::Module(pattern) | Self::File(pattern) => ends_path(pattern, name),
+        }
+    }
+}
+
+/// Whether the pattern matches the path, or its last components.
+pub fn ends_path(pattern: &str, path: &str) -> bool {
+    let pattern = WildMatch::new(pattern);
+    pattern.matches(path) || path.match_indices('/').any(|(slash, _)| pattern.matches(&path[slash + 1..]))
 }
 
 /// Follows "functions": "matching *solve*", "in libblas*".

@@ -27,7 +27,7 @@ pub use code::{Frame, Function, Loop, Stack};
 pub use event::EventReport;
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};
-pub use group::{Group, Pattern};
+pub use group::{Group, Pattern, ends_path};
 pub use histogram::{Bucket, Histogram};
 pub use messages::{MessageEnd, MessageReport, MessageSampling, Unpaired, Volume};
 pub use metric::{Metric, State, Wait};

@@ -22,6 +22,12 @@ pub struct Probe {
     pub logs: Vec<Logged>,
 }
 
+impl Probe {
+    pub fn reads_variable(&self) -> bool {
+        matches!(self.point, Point::Variable(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Point {

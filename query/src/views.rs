@@ -32,6 +32,7 @@ macro_rules! view {
 }
 
 // After the macro, which it uses.
+mod conduct;
 mod mpi;
 
 pub(crate) const VIEWS: &[View] = &[
@@ -219,6 +220,8 @@ pub(crate) const VIEWS: &[View] = &[
     mpi::HOSTS,
     mpi::MESSAGES,
     mpi::MESSAGE_SAMPLES,
+    conduct::ACTIONS,
+    conduct::COMMANDS,
 ];
 
 /// A line for each view, such as `tags: run, key, value, text`.

@@ -8,9 +8,10 @@ use crate::page::{Line, Page, Tone};
 use crate::probes::section::{Account, Room, accounts};
 use crate::story::{Story, stories};
 use crate::text::{self, Medium};
-use crate::{deadlock, events, finding, messages, opening, place, stack, timing};
+use crate::{contract, deadlock, events, finding, messages, opening, place, stack, timing};
 
 const MOST_STORIES: usize = 20;
+const MOST_ACTIONS: usize = 32;
 const MOST_FRAMES: usize = 24;
 const MOST_EXCERPTS: usize = 4;
 const CONTEXT_LINES: u32 = 4;
@@ -26,6 +27,7 @@ pub(crate) struct Document<'a> {
     pub(crate) chapters: Vec<Chapter<'a>>,
     /// The findings that have no chapter.
     pub(crate) others: Vec<Line>,
+    pub(crate) contract: Vec<Line>,
     pub(crate) probes: Vec<Account<'a>>,
     pub(crate) events: Vec<(&'a EventView, Vec<Line>)>,
     pub(crate) messages: Vec<Line>,
@@ -70,6 +72,10 @@ impl<'a> Document<'a> {
             others: paragraphs(|page| {
                 text::count_the_rest(page, worthwhile.iter().skip(MOST_STORIES), "smaller finding");
                 text::not_worth_fixing(page, &harmless, &run.view, MOST_STORIES);
+            }),
+            contract: paragraphs(|page| {
+                let elapsed_s = run.view.summary.elapsed_s;
+                run.info.contract.iter().for_each(|conduct| contract::write(page, conduct, elapsed_s, MOST_ACTIONS));
             }),
             probes: accounts(&run.view, Room::DOCUMENT),
             events: Vec::from_iter(

@@ -10,16 +10,21 @@ use whyslow_metrics::Ranks;
 use whyslow_store::{Ending, Run};
 
 use crate::events::json::Event;
-use crate::hosts;
 use crate::messages::json::Messages;
 use crate::names::safe_json;
 use crate::probes::{self, json::Probes};
+use crate::{contract, hosts};
 
 const FORMAT: u32 = 1;
 
 /// The report as one JSON object, with a final newline.
 pub fn json(run: &Run) -> String {
     safe_json(&serde_json::to_string_pretty(&Report::of(run)).expect("every key is a string"))
+}
+
+/// One finding, as the report has it.
+pub fn finding_json<'a>(finding: &'a view::Finding, run: &'a Run) -> impl Serialize + 'a {
+    Finding::of(finding, run)
 }
 
 /// Rounding is monotonic, so gains keep their order and a share stays inside its interval.
@@ -69,6 +74,16 @@ struct Report<'a> {
     events: Vec<Event<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     messages: Option<Messages<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contract: Option<contract::Json<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands: Vec<Command<'a>>,
+}
+
+#[derive(Serialize)]
+struct Command<'a> {
+    at_s: Seconds,
+    command: &'a str,
 }
 
 #[derive(Serialize)]
@@ -210,6 +225,7 @@ impl<'a> Report<'a> {
             None => (None, None),
         };
         let limits = view.summary.not_tested.iter().map(untested).chain(view.limits.iter().cloned());
+        let limits = limits.chain(info.contract.iter().flat_map(|conduct| conduct.doubts.clone()));
         let overhead = view.summary.overhead;
         Self {
             format: FORMAT,
@@ -231,6 +247,8 @@ impl<'a> Report<'a> {
             probes: Probes::of(view),
             events: view.events.iter().map(Event::of).collect(),
             messages: view.messages.as_ref().map(Messages::of),
+            contract: info.contract.as_ref().map(contract::Json::of),
+            commands: info.commands.iter().map(|it| Command { at_s: Number(it.at_s), command: &it.command }).collect(),
         }
     }
 }

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
+pub mod contract;
 mod deadlock;
 mod document;
 pub mod events;
@@ -28,7 +29,7 @@ pub mod words;
 
 pub use finding::{progress_line, whose_time};
 pub use html::html;
-pub use json::json;
+pub use json::{finding_json, json};
 pub use markdown::markdown;
 pub use page::{Line, Tone};
-pub use text::{TextOptions, lines, text};
+pub use text::{TextOptions, lines, live_text, text};

@@ -10,9 +10,10 @@ use crate::page::Tone::{Faint, Plain, Strong};
 use crate::page::{Line, Page, unbroken};
 use crate::story::{Story, stories};
 use crate::words::count;
-use crate::{events, finding, hosts, messages, opening, probes};
+use crate::{contract, events, finding, hosts, messages, opening, probes};
 
 const MOST_STORIES: usize = 5;
+const MOST_ACTIONS: usize = 8;
 pub(crate) const NARROWEST: usize = 80;
 /// Wider lines are hard to read, and part a headline from its saving.
 pub(crate) const WIDEST: usize = 120;
@@ -53,6 +54,11 @@ pub fn text(run: &Run, options: &TextOptions) -> String {
     page.into_text(options.colour) + "\n"
 }
 
+/// The report on a search that is still going on.
+pub fn live_text(run: &Run, options: &TextOptions) -> String {
+    lay_out(run, options.width.max(NARROWEST), Medium::Live).into_text(options.colour) + "\n"
+}
+
 /// The same report with every finding, for a view that scrolls. `live` says that the search is still going on.
 pub fn lines(run: &Run, width: usize, live: bool) -> Vec<Line> {
     lay_out(run, width, if live { Medium::Live } else { Medium::Browsed }).into_lines()
@@ -76,6 +82,11 @@ fn lay_out(run: &Run, width: usize, medium: Medium) -> Page {
     count_the_rest(&mut page, worthwhile.iter().skip(most), "smaller finding");
 
     not_worth_fixing(&mut page, &harmless, &run.view, most);
+
+    if let Some(conduct) = &run.info.contract {
+        page.gap();
+        contract::write(&mut page, conduct, run.view.summary.elapsed_s, medium.at_most(MOST_ACTIONS));
+    }
 
     if medium == Medium::Printed {
         probes::section::write(&mut page, &run.view, width.min(WIDEST));

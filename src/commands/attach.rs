@@ -12,6 +12,7 @@ use whyslow_instrument::{Attendant, EndRequests, Stopper, Target};
 use crate::console;
 use crate::options::SearchOptions;
 use crate::search::{Coverage, Halt, Plan};
+use crate::steering::JobControl;
 use crate::ui::Ui;
 
 #[derive(clap::Args)]
@@ -29,11 +30,11 @@ pub(crate) struct Arguments {
 pub(crate) fn main(&Arguments { pid, length, ref options }: &Arguments) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(options)?;
     let requests = EndRequests::catch()?;
-    let ui = options.tui.then(Ui::for_search).transpose()?;
+    let control = JobControl::fork();
+    let ui = options.tui.then(|| Ui::for_search(control.clone())).transpose()?;
     let stopper = (!options.never_stop).then(Stopper::spawn).transpose().context("cannot start a helper process")?;
     console::take_over_panic_messages(|| {});
-    ui.iter().for_each(|ui| ui.aim(pid, None));
-    let mut search = plan.start(Target { pid, launched: false }, command_of(pid), stopper)?;
+    let mut search = plan.start(Target { pid, launched: false }, command_of(pid), stopper, (control, None))?;
     if let Some(ui) = &ui {
         search.show_in(ui, &options.sources.source_dirs);
     } else if length.is_none() && !options.quiet {
@@ -47,7 +48,8 @@ pub(crate) fn main(&Arguments { pid, length, ref options }: &Arguments) -> anyho
         Halt::Failed => false,
     };
     let coverage = if complete { Coverage::Whole } else { Coverage::Failed };
-    Ok(if search.conclude(coverage, None) && complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let has_failed = !(search.conclude(coverage, None) && complete);
+    Ok(search.chosen_status().unwrap_or(has_failed.into()).into())
 }
 
 /// Gives a message at the first signal, or when the time is up.

@@ -13,4 +13,5 @@ pub(crate) mod manual;
 pub(crate) mod query;
 pub(crate) mod report;
 pub(crate) mod run;
+pub(crate) mod steer;
 pub(crate) mod watch;

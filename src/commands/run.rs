@@ -5,16 +5,18 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use crossbeam::channel::{RecvTimeoutError, TryRecvError, bounded};
-use whyslow_instrument::{HeldJob, Job, Target, job_writes_to_terminal};
+use whyslow_instrument::{Attendant, HeldJob, Job, Target, job_writes_to_terminal};
 use whyslow_store::Ending;
 
 use crate::console;
 use crate::options::SearchOptions;
 use crate::search::{Coverage, Halt, Plan};
+use crate::steering::JobControl;
 use crate::ui::Ui;
 
 const STATUS_DELAY: Duration = Duration::from_millis(500);
@@ -42,14 +44,14 @@ pub(crate) fn main(Arguments { options, command }: &Arguments) -> anyhow::Result
 /// Returns only if the job did not start, or the user left it running. Otherwise whyslow ends as the job did.
 pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<String>) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(options)?;
-    let ui = options.tui.then(Ui::for_search).transpose()?;
-    let attendant = ui.clone().map(|ui| ui as _);
+    let control = JobControl::fork();
+    let ui = options.tui.then(|| Ui::for_search(control.clone())).transpose()?;
+    let attendant = Some(ui.clone().map_or(control.clone() as Arc<dyn Attendant>, |ui| ui));
     let (held, stopper) =
         HeldJob::fork(command, plan.job_variables()?, attendant).context("cannot start a process for the job")?;
     console::take_over_panic_messages(|| {});
-    ui.iter().for_each(|ui| ui.aim(held.pid(), Some(stopper.helper_pid())));
-    let target = Target { pid: held.pid(), launched: true };
-    let mut search = plan.start(target, words, (!options.never_stop).then_some(stopper))?;
+    let (target, reaper) = (Target { pid: held.pid(), launched: true }, Some(stopper.helper_pid()));
+    let mut search = plan.start(target, words, (!options.never_stop).then_some(stopper), (control, reaper))?;
     if options.tui
         && job_writes_to_terminal()
         && let Err(error) = search.divert_output()
@@ -81,7 +83,7 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     let status = job.wait().context("cannot learn how the job ended")?;
     search.conclude(if watching.is_ok() && saw_the_end { Coverage::Whole } else { Coverage::Failed }, ending(status));
     console::flush();
-    job.exit_alike(status)
+    job.exit_alike(search.chosen_status().map_or(status, |chosen| ExitStatus::from_raw(i32::from(chosen) << 8)))
 }
 
 /// The job may have ended while the report was written, and then its status must not be lost.

@@ -1,8 +1,13 @@
 //! A search from start to report: batches go from the agent to the consultant, and requests come back.
 
+mod actuators;
 mod agents;
+mod concluding;
+mod enforcing;
 mod news;
 mod plan;
+mod steering;
+mod stream;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,22 +18,27 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, RecvTimeoutError, never, select, tick};
 use whyslow_cluster::Folder;
 use whyslow_cluster::wire::Event;
-use whyslow_consultant::{Consultant, Input, Steer};
+use whyslow_consultant::{Consultant, Input};
 use whyslow_instrument::Agent;
-use whyslow_metrics::{Batch, Limit};
-use whyslow_store::{Ending, RunInfo};
+use whyslow_metrics::Batch;
+use whyslow_store::{Run, RunInfo};
 use whyslow_tui::Control;
 
 use self::agents::Agents;
+pub(crate) use self::concluding::Coverage;
+use self::enforcing::Enforcer;
 use self::news::Newsreader;
 pub(crate) use self::plan::Plan;
+use self::steering::Helm;
+use self::stream::Stream;
 use crate::companion::JobOutput;
 use crate::console;
 use crate::destination::Destination;
 use crate::recorder::Recorder;
 use crate::sources::Sources;
 use crate::splicer::Splicer;
-use crate::ui::{Ui, Wish};
+use crate::steering::JobControl;
+use crate::ui::Ui;
 use crate::viewer::Viewer;
 
 /// How long the last batch may take, as when it needs the first reading of a large file's symbols.
@@ -49,15 +59,6 @@ pub(crate) enum Halt {
     Failed,
 }
 
-/// How much a search saw of what it was meant to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Coverage {
-    Whole,
-    /// The user ended it early.
-    Left,
-    Failed,
-}
-
 pub(crate) struct Search {
     agent: Agent,
     agents: Option<Agents>,
@@ -72,6 +73,10 @@ pub(crate) struct Search {
     splicer: Splicer,
     folder: Folder,
     output: Option<JobOutput>,
+    job: Arc<JobControl>,
+    helm: Helm,
+    enforcer: Option<Enforcer>,
+    stream: Stream,
 }
 
 impl Search {
@@ -107,6 +112,7 @@ impl Search {
             halt
         };
         let halt = catch_unwind(AssertUnwindSafe(search)).unwrap_or(Halt::Failed);
+        self.stop_steering();
         self.agent.finish();
         self.agents = None;
         halt
@@ -116,14 +122,20 @@ impl Search {
         let (mut batches, wishes) = (self.agent.batches().clone(), self.viewer.wishes());
         let (events, ticks) =
             self.agents.as_ref().map_or((never(), never()), |all| (all.events(), tick(MERGING_INTERVAL)));
+        let (calls, mut outcomes) = (self.helm.calls.clone().unwrap_or_else(never), self.outcomes());
         let halt = loop {
-            self.viewer.show_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
+            self.viewer.show_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
             select! {
                 recv(end) -> _ => break Halt::AsAsked,
                 recv(wishes) -> wish => match wish {
-                    Ok(Wish::Steer(steer)) => self.steer(steer),
-                    Ok(Wish::Save) => self.save_now(),
-                    Ok(Wish::Leave) | Err(_) => break Halt::Left,
+                    Ok(wish) => self.grant(wish),
+                    Err(_) => break Halt::Left,
+                },
+                recv(calls) -> call => call.into_iter().for_each(|call| self.answer(call)),
+                recv(self.helm.alarm()) -> _ => {}
+                recv(outcomes) -> outcome => match outcome {
+                    Ok(outcome) => self.take_outcome(outcome, false),
+                    Err(_) => outcomes = never(),
                 },
                 recv(batches) -> batch => match (batch, &mut self.agents) {
                     (Ok(batch), _) => self.take_own_batch(batch),
@@ -140,11 +152,17 @@ impl Search {
                 },
                 recv(ticks) -> _ => self.take_merged_batches(),
             }
+            self.follow_script();
+            if self.helm.wants_to_leave {
+                break Halt::Left;
+            }
             self.pass_on_requests();
+            self.stream.tell_decisions(&mut self.consultant);
             self.announce_findings();
             self.announce_probes(false);
-            self.recorder.save_if_due(|| self.sources.annotate(&self.info, self.consultant.view()));
+            self.recorder.save_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
         };
+        self.helm.is_over = true;
         self.agent.finish();
         self.agents.iter_mut().for_each(Agents::finish);
         let (batches, deadline) = (self.agent.batches().clone(), Instant::now() + LAST_BATCH_PATIENCE);
@@ -187,17 +205,19 @@ impl Search {
     }
 
     fn take_batch(&mut self, batch: Batch) {
-        for input in self.splicer.pass(batch, |span| self.viewer.was_job_paused(span)) {
+        for input in self.splicer.pass(batch, |span| self.job.was_paused_during(span)) {
             self.consultant.handle(match input {
                 Input::Batch(batch) => Input::Batch(self.folder.fold(batch)),
                 other => other,
             });
         }
+        self.enforce(self.helm.is_over);
     }
 
     /// At the end only the log is news, since the report is about to tell the problems.
     fn announce_probes(&mut self, is_at_end: bool) {
         let mut news = self.consultant.poll_probes();
+        self.stream.tell_probes(&news);
         news.problems.retain(|_| !is_at_end);
         if self.viewer.is_watching() {
             if let Some((_, _, sentence)) = news.problems.into_iter().next() {
@@ -206,17 +226,6 @@ impl Search {
             }
         } else if !self.quiet {
             console::print_if_room(&self.newsreader.read(&news, Instant::now()));
-        }
-    }
-
-    fn steer(&mut self, steer: Steer) {
-        self.consultant.handle(Input::Steer(steer));
-        self.viewer.hurry();
-    }
-
-    fn save_now(&mut self) {
-        if let Err(error) = self.recorder.save(&self.sources.annotate(&self.info, self.consultant.view())) {
-            self.viewer.say(error.to_string());
         }
     }
 
@@ -231,50 +240,26 @@ impl Search {
         while let Some(finding) = self.consultant.poll_finding() {
             self.recorder.hurry();
             self.viewer.hurry();
+            self.stream.tell("finding", self.consultant.elapsed_s(), || {
+                let mut run = annotated(&mut self.sources, &self.info, &self.consultant, None);
+                // The index of a cause would be that of a list which the reader does not have.
+                run.view.findings.clear();
+                serde_json::json!({ "finding": whyslow_report::finding_json(&finding, &run) })
+            });
             if !self.quiet && !self.viewer.is_watching() {
                 console::print(whyslow_report::progress_line(&finding, console::has_colour(&io::stderr())));
             }
         }
     }
 
-    /// Saves the run, lets the user explore it if the UI is open, and reports. Says whether every file was written.
-    pub(crate) fn conclude(&mut self, coverage: Coverage, ending: Option<Ending>) -> bool {
-        catch_unwind(AssertUnwindSafe(|| self.write_results(coverage, ending))).unwrap_or_else(|_| {
-            self.viewer.close();
-            console::print(format!("whyslow: what was last saved is in {}", self.recorder.path().display()));
-            false
-        })
+    fn run(&mut self) -> Run {
+        annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref())
     }
+}
 
-    fn write_results(&mut self, coverage: Coverage, ending: Option<Ending>) -> bool {
-        let mut info = RunInfo { complete: coverage == Coverage::Whole, ending, ..self.info.clone() };
-        if ending.is_some() && self.output.as_ref().is_some_and(JobOutput::is_empty) {
-            info.output = None;
-        }
-        if !info.complete {
-            let how = if coverage == Coverage::Left { "was ended on request" } else { "failed" };
-            let sentence = format!("The search {how} before the job's end, so what came later was not seen.");
-            self.consultant.handle(Input::Limit(Limit { topic: "cut short".into(), sentence }));
-        }
-        self.consultant.handle(Input::Finished);
-        self.announce_probes(true);
-        let mut run = self.sources.annotate(&info, self.consultant.view());
-        let saved =
-            self.recorder.finish(&run).map_err(|error| run.view.limits.push(format!("whyslow {error}."))).is_ok();
-        let write_json = |to: Option<Destination>| to.map_or(Ok(()), |to| to.write(whyslow_report::json(&run)));
-        let json = write_json(self.json.take_if(|destination| !destination.is_stream()));
-        self.viewer.explore(&run);
-        let json = json.and(write_json(self.json.take()));
-        self.output.take().into_iter().for_each(|output| output.present(ending.is_some()));
-        let layout = console::text_options(&io::stderr(), saved.then(|| self.recorder.path()));
-        console::print(whyslow_report::text(&run, &layout));
-        json.inspect_err(console::complain).is_ok() && saved
-    }
-
-    /// For a job that never started: it leaves no run file.
-    pub(crate) fn abandon(self) {
-        self.agent.finish();
-        self.recorder.discard();
-        self.output.into_iter().for_each(JobOutput::discard);
-    }
+/// The run as it now stands. It takes the search's parts, so that others of them can be in use.
+fn annotated(sources: &mut Sources, info: &RunInfo, consultant: &Consultant, enforcer: Option<&Enforcer>) -> Run {
+    let mut run = sources.annotate(info, consultant.view());
+    run.info.contract = enforcer.map(|enforcer| enforcer.keeper.conduct().clone());
+    run
 }

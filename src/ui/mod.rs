@@ -1,6 +1,5 @@
 //! The terminal UI on a thread of its own, so that a stalled terminal holds up neither the search nor the job.
 
-mod job;
 mod screen;
 mod session;
 mod tty;
@@ -18,15 +17,15 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::{SigSet, Signal};
 use nix::time::{ClockId, clock_gettime};
 use whyslow_consultant::Steer;
-use whyslow_instrument::{Attendant, Pauser};
+use whyslow_instrument::Attendant;
 use whyslow_store::{Run, RunInfo};
 use whyslow_tui::{App, Control, Options};
 
-use self::job::JobControl;
 use self::screen::Screen;
 pub(crate) use self::session::{SHORTEST_GAP, Session};
 use self::tty::Tty;
 use crate::console;
+use crate::steering::{Command, JobControl};
 
 /// What the user wants of the search.
 pub(crate) enum Wish {
@@ -34,6 +33,8 @@ pub(crate) enum Wish {
     Save,
     /// End the search now, and leave the job running.
     Leave,
+    /// The UI has done this itself.
+    Log(Command),
 }
 
 /// What waits for the UI's thread.
@@ -48,7 +49,7 @@ struct Inbox {
 /// The part of the UI that any thread may use.
 pub(crate) struct Ui {
     tty: Tty,
-    job: JobControl,
+    job: Arc<JobControl>,
     inbox: Mutex<Inbox>,
     bell: EventFd,
     /// The processor time that the last run took to show.
@@ -57,26 +58,20 @@ pub(crate) struct Ui {
 
 impl Ui {
     /// For a search. Call it before starting any thread.
-    pub(crate) fn for_search() -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn for_search(job: Arc<JobControl>) -> anyhow::Result<Arc<Self>> {
         let tty = Tty::open("leave out --tui and follow the run file with `whyslow watch`")?;
-        Self::new(tty, Some(Pauser::fork().context("cannot start a helper process")?))
+        Self::new(tty, job)
     }
 
     /// For a run file. Call it before starting any thread.
     pub(crate) fn for_file() -> anyhow::Result<Arc<Self>> {
-        Self::new(Tty::open("read the run with `whyslow report`")?, None)
+        Self::new(Tty::open("read the run with `whyslow report`")?, Arc::default())
     }
 
-    fn new(tty: Tty, pauser: Option<Pauser>) -> anyhow::Result<Arc<Self>> {
+    fn new(tty: Tty, job: Arc<JobControl>) -> anyhow::Result<Arc<Self>> {
         screen::signals().thread_block()?;
         let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        Ok(Arc::new(Self { tty, job: JobControl::new(pauser), inbox: Mutex::default(), bell, cost: Mutex::default() }))
-    }
-
-    /// Says which processes the user may pause: see [`Pauser::aim`].
-    pub(crate) fn aim(&self, root: u32, reaper: Option<u32>) {
-        // A failure shows when an order is given.
-        let _ = self.job.order(|pauser| pauser.aim(root, reaper));
+        Ok(Arc::new(Self { tty, job, inbox: Mutex::default(), bell, cost: Mutex::default() }))
     }
 
     /// Takes over the terminal. Messages for stderr wait until it is given back.
@@ -137,6 +132,10 @@ impl Ui {
 }
 
 impl Attendant for Ui {
+    fn has_terminal(&self) -> bool {
+        true
+    }
+
     fn hear(&self, signal: Signal) {
         match signal {
             Signal::SIGTERM | Signal::SIGHUP | Signal::SIGINT | Signal::SIGQUIT => {
@@ -155,7 +154,7 @@ impl Attendant for Ui {
 
     fn restore(&self) {
         self.dismiss();
-        self.job.let_go();
+        let _ = self.job.resume();
         self.tty.give_back();
     }
 }
@@ -168,6 +167,6 @@ pub(crate) fn costed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 }
 
 /// The terminal must be restored after a panic too.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -25,6 +25,7 @@ use whyslow_tui::{App, Order, Parting, Progress};
 
 use super::tty::{CLEAR, FrameWriter};
 use super::{Ui, Wish, costed, lock};
+use crate::steering::Command;
 use crate::{companion, console};
 
 /// crossterm reads nothing unless it has some time to.
@@ -177,16 +178,21 @@ impl<'a> Screen<'a> {
                 let _ = self.ui.tty.make_raw();
             }
         }
-        self.show(match self.progress {
-            _ if !is_live => Progress::Ended,
-            Progress::JobPaused => Progress::JobPaused,
-            _ => Progress::Live,
+        self.show(match (is_live, self.ui.job.is_paused()) {
+            (false, _) => Progress::Ended,
+            (true, true) => Progress::JobPaused,
+            (true, false) => Progress::Live,
         });
     }
 
     fn show(&mut self, progress: Progress) {
         (self.progress, self.is_stale) = (progress, true);
         self.app.show(Arc::clone(&self.run), progress);
+    }
+
+    fn show_after(&mut self, done: Command, progress: Progress) {
+        let _ = self.wish.send(Wish::Log(done));
+        self.show(progress);
     }
 
     fn say(&mut self, notice: String) {
@@ -211,7 +217,7 @@ impl<'a> Screen<'a> {
         match order {
             Order::Steer(steer) => _ = self.wish.send(Wish::Steer(steer)),
             Order::PauseJob => match self.ui.job.pause() {
-                Ok(()) => self.show(Progress::JobPaused),
+                Ok(()) => self.show_after(Command::PauseJob, Progress::JobPaused),
                 Err(error) => self.say(format!("The job cannot be paused: {error}")),
             },
             Order::ResumeJob => self.resume_job(),
@@ -229,7 +235,7 @@ impl<'a> Screen<'a> {
     fn resume_job(&mut self) {
         if self.progress == Progress::JobPaused {
             match self.ui.job.resume() {
-                Ok(()) => self.show(Progress::Live),
+                Ok(()) => self.show_after(Command::ResumeJob, Progress::Live),
                 Err(error) => self.say(format!("The job cannot be resumed: {error}")),
             }
         }
@@ -248,6 +254,7 @@ impl<'a> Screen<'a> {
         match parting {
             Parting::LeaveJob => _ = self.wish.send(Wish::Leave),
             Parting::EndJob => {
+                let _ = self.wish.send(Wish::Log(Command::EndJob));
                 if let Err(error) = self.ui.job.order(Pauser::terminate) {
                     console::print(format!("whyslow: cannot end the job: {error}"));
                 }

@@ -1,8 +1,7 @@
 //! The side of an open UI that supplies its runs, and paces them by what they cost.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam::channel::{Receiver, TryRecvError};
 use whyslow_instrument::Attendant;
@@ -35,10 +34,6 @@ impl Session {
 
     pub(crate) fn say(&self, notice: String) {
         self.ui.post(|inbox| inbox.notice = Some(notice));
-    }
-
-    pub(crate) fn was_job_paused(&self, span: &Range<Instant>) -> bool {
-        self.ui.job.was_paused_during(span)
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -3,6 +3,7 @@
 //! Internal to whyslow: no part of this crate is a stable interface.
 #![forbid(unsafe_code)]
 
+mod conduct;
 mod error;
 mod file;
 mod follower;
@@ -15,6 +16,7 @@ mod run;
 mod schema;
 mod stored;
 
+pub use conduct::{ActionRecord, Conduct, GivenCommand, RuleRecord, SensorChange, Unit};
 pub use error::Error;
 pub use file::RunFile;
 pub use follower::Follower;

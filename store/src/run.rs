@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize, Serializer};
 use whyslow_consultant::View;
 
+use crate::{Conduct, GivenCommand};
+
 /// A job and all that the search knows of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
@@ -13,7 +15,7 @@ pub struct Run {
     pub view: View,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunInfo {
     pub command: Vec<String>,
     pub pid: Option<u32>,
@@ -34,6 +36,11 @@ pub struct RunInfo {
     /// The user's labels, such as `threads=8`.
     #[serde(default)]
     pub tags: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contract: Option<Conduct>,
+    /// The first ones, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<GivenCommand>,
 }
 
 /// A source file as it was when the search first met it.

@@ -1,5 +1,6 @@
 //! The Timeline view: what each thread did over time.
 
+mod actions;
 mod draw;
 pub(crate) mod labels;
 mod messages;

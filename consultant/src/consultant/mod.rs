@@ -1,6 +1,8 @@
 //! Drives the parts of the search from each input.
 
+mod gauging;
 mod orders;
+mod results;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -12,9 +14,8 @@ use whyslow_metrics::{Batch, Capabilities, Function, Limit, Measurement, Request
 use crate::budget::{Budget, Demand};
 use crate::cues::Cues;
 use crate::events::Events;
-use crate::findings::findings;
+use crate::gauges::Gauges;
 use crate::hosts::Hosts;
-use crate::ledger::Ledger;
 use crate::messages::Messages;
 use crate::observer::Observer;
 use crate::phases::Phases;
@@ -23,8 +24,8 @@ use crate::search::Search;
 use crate::steer::Steer;
 use crate::table::Table;
 use crate::usage::Usage;
-use crate::view::{Event, ExperimentId, Finding, Summary, View};
-use crate::{efficiency, summary, timeline};
+use crate::view::{Event, ExperimentId, Finding, View};
+use crate::timeline;
 
 /// How much of the recent past nominates experiments.
 const RECENT_S: f64 = 2.0;
@@ -38,7 +39,6 @@ const LONGEST_FULL_RATE_S: f64 = 20.0;
 /// A broad finding is announced only after its refinements have had this long to replace it.
 const TIME_TO_REFINE_S: f64 = 2.0;
 const MOST_LIMITS: usize = 32;
-const MOST_PROFILE_ROWS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -73,6 +73,7 @@ pub struct Consultant {
     events: Events,
     messages: Messages,
     hosts: Hosts,
+    gauges: Gauges,
     orders: Orders,
     /// Seeded, so that the same inputs always give the same search.
     random: fastrand::Rng,
@@ -108,6 +109,7 @@ impl Consultant {
             events: Events::default(),
             messages: Messages::default(),
             hosts: Hosts::new(&capabilities),
+            gauges: Gauges::default(),
             orders: Orders::default(),
             search: Search::new(catalogue, settings.threshold, capabilities.refusals, earlier),
             random: fastrand::Rng::with_seed(0),
@@ -161,28 +163,6 @@ impl Consultant {
         self.probes.take_news()
     }
 
-    pub fn view(&self) -> View {
-        let mut current = self.phases.since(0.0);
-        current.rows.limit(MOST_PROFILE_ROWS, &mut self.random.clone());
-        let ledger = Ledger::new(&self.observer, &self.phases, &current);
-        let findings = findings(&self.search, &ledger);
-        View {
-            summary: self.summary(&ledger, &findings),
-            limits: self.limits(&ledger),
-            findings,
-            experiments: self.search.views(&self.budget.request.rates),
-            decisions: self.search.log.decisions().to_vec(),
-            lanes: self.observer.roster.lanes.clone(),
-            grid: self.search.grid.clone(),
-            usage: self.usage.grid(),
-            profile: ledger.profile_rows(),
-            probes: self.probes.view(),
-            events: self.events.view(),
-            messages: self.messages.view(self.has_finished),
-            phases: ledger.phases,
-        }
-    }
-
     fn handle_batch(&mut self, mut batch: Batch) {
         std::mem::take(&mut batch.limits).into_iter().for_each(|limit| self.note_limit(limit));
         self.messages.take(&mut batch);
@@ -191,6 +171,7 @@ impl Consultant {
             return;
         }
         self.follow_orders(&batch);
+        self.gauges.take_probes(span, &batch);
         self.probes.take(&mut batch);
         self.events.take(&mut batch, &mut self.random);
         let now_s = span[1];
@@ -209,6 +190,7 @@ impl Consultant {
         timeline::note_latest_calls(&mut self.observer.roster.lanes, &profile);
         let table = Table::new(vec![&profile], &self.observer.roster.lanes);
         self.usage.record(span, &table);
+        self.gauges.record(span, &table);
         self.observer.calls.read(&batch, &self.suspects, &table);
         if self.orders.is_paused() {
             return self.phases.record(span, profile, &mut self.random);
@@ -230,6 +212,8 @@ impl Consultant {
         }
         if self.announce_at_s.take_if(|due_s| now_s >= *due_s).is_some() {
             self.announce(now_s);
+        } else if self.gauges.wants_findings(now_s) {
+            self.gauges.note_findings(&self.findings(), now_s);
         }
         self.plan();
     }
@@ -277,8 +261,8 @@ impl Consultant {
 
     fn announce(&mut self, now_s: f64) {
         self.announced.retain(|id| self.search.experiments().any(|experiment| experiment.id == *id));
-        let current = self.phases.since(0.0);
-        let found = findings(&self.search, &Ledger::new(&self.observer, &self.phases, &current));
+        let found = self.findings();
+        self.gauges.note_findings(&found, now_s);
         for finding in found.into_iter().filter(|finding| !finding.harmless) {
             let ripe_at_s = finding.confirmed_at_s + if finding.spread { TIME_TO_REFINE_S } else { 0.0 };
             if now_s < ripe_at_s {
@@ -299,6 +283,7 @@ impl Consultant {
         }
         self.cues.add_to(&mut demands, self.search.threshold);
         self.messages.add_demand(&mut demands);
+        self.gauges.add_demands(&mut demands);
         self.search.add_probe_demands(&self.observer.calls, &mut demands);
         let mut suspects = self.search.suspects(&self.observer.calls);
         // Their order changes with every batch, and means nothing to the host.
@@ -315,43 +300,5 @@ impl Consultant {
             None if self.limits.len() < MOST_LIMITS => self.limits.push(limit),
             None => {}
         }
-    }
-
-    fn summary(&self, ledger: &Ledger, findings: &[Finding]) -> Summary {
-        let (ruled_out, not_tested) = summary::clearances(&self.search, ledger, findings);
-        let decided =
-            self.search.experiments().any(|experiment| experiment.confirmed_at_s.is_some() || experiment.was_rejected);
-        Summary {
-            elapsed_s: self.search.now_s,
-            threshold: self.search.threshold,
-            overhead: self.budget.overhead(),
-            threads: self.observer.roster.threads_seen,
-            processes: self.observer.roster.processes_seen,
-            processors_used: efficiency::processors_used(ledger),
-            efficiency: efficiency::of_threads(ledger),
-            ranks: efficiency::of_ranks(ledger),
-            breakdown: summary::breakdown(&self.search.catalogue, ledger),
-            too_short: !decided || (findings.is_empty() && self.search.now_s < TIME_TO_REFINE_S),
-            ruled_out,
-            not_tested,
-            paused: self.orders.is_paused(),
-            hosts: self.hosts.view(),
-        }
-    }
-
-    fn limits(&self, ledger: &Ledger) -> Vec<String> {
-        let samples: f64 = ledger.table.rows.iter().map(|row| row.amount.samples).sum();
-        let own = [
-            self.search.groups.limit(),
- self.search.pruning_limit(&ledger.table),
- self.orders.limit(),
- self.probes.limit(),
- self.messages.limit(!self.search.refusals.contains_key(&Measurement::Messages)),
-            (self.lost_samples as f64 > 0.05 * samples).then(|| format!("{} samples were lost, so the shares are less precise.", self.lost_samples)),
-            self.observer.roster.ran_out_of_lanes.then(|| "There were too many threads to follow singly, so the later ones are counted together by command name, and gains may be too high.".to_owned()),
-            self.search.dropped_a_confirmation.then(|| "There were too many bottlenecks to remember, so some from earlier phases are missing.".to_owned()),
-        ];
-        let reported = self.hosts.limits().chain(self.limits.iter().map(|limit| limit.sentence.clone()));
-        reported.chain(summary::blind_spots(&self.search, ledger)).chain(own.into_iter().flatten()).collect()
     }
 }

@@ -36,6 +36,11 @@ pub(super) fn from_boot_ticks(count: u64) -> Duration {
     now().saturating_sub(read(ClockId::CLOCK_BOOTTIME).saturating_sub(ticks(count) + TICK / 2))
 }
 
+/// The time since one that `/proc` gives in ticks since boot.
+pub(super) fn age(boot_ticks: u64) -> Duration {
+    read(ClockId::CLOCK_BOOTTIME).saturating_sub(ticks(boot_ticks))
+}
+
 /// Like `Duration::from_secs_f64`, but a negative or absurd figure cannot panic.
 pub(crate) fn seconds(seconds: f64) -> Duration {
     Duration::from_nanos((seconds * 1e9) as u64)

@@ -11,6 +11,8 @@ use super::{breakpoints, clock};
 
 // In seconds, inside the job. These are rough figures for a virtual machine, where timers and interrupts cost most.
 const SAMPLE: f64 = 10e-6;
+/// The interrupt by which a sample wakes whyslow at once.
+const WAKE_UP: f64 = 3e-6;
 /// The clock event's timer is stopped and started at each context switch: 0.4 µs within the job, 2 µs or more to idle.
 const CLOCK_SWITCH: f64 = 1.3e-6;
 const OTHER_SWITCH: f64 = 0.15e-6;
@@ -166,6 +168,8 @@ pub(super) struct Costs {
     pub activity: Activity,
     /// Those whose messages are sampled at the rate that is asked for.
     pub sampled_ranks: usize,
+    /// Each sample wakes whyslow.
+    pub is_prompt: bool,
     processors: usize,
     has_perf: bool,
 }
@@ -180,6 +184,7 @@ impl Costs {
             burst: Tariff::new(100e-6),
             activity: Activity { user: 1.0, running: 1.0, ..Activity::default() },
             sampled_ranks: 0,
+            is_prompt: false,
             processors,
             has_perf,
         }
@@ -187,6 +192,10 @@ impl Costs {
 
     pub(super) fn observe(&mut self, activity: Activity, length: Duration) {
         self.activity = self.activity.blend(activity, 1.0 - 0.5f64.powf(length.div_duration_f64(ACTIVITY_HALF_LIFE)));
+    }
+
+    fn sample_in_job(&self) -> f64 {
+        SAMPLE + if self.is_prompt { WAKE_UP } else { 0.0 }
     }
 
     /// What having a sampler open costs the job in a second. Each bears the side-band event, as it may be alone.
@@ -212,7 +221,7 @@ impl Costs {
     ) -> Duration {
         let standing: f64 = open.iter().map(|&measurement| self.standing(measurement, activity)).sum();
         let standing = if is_following { standing.max(activity.following(self.processors)) } else { standing };
-        clock::seconds(standing * length.as_secs_f64() + f64::from(samples) * SAMPLE)
+        clock::seconds(standing * length.as_secs_f64() + f64::from(samples) * self.sample_in_job())
     }
 
     pub(super) fn prices(
@@ -223,7 +232,7 @@ impl Costs {
         // An idle job may start to run at any time, so sampling it is never quite free.
         let perf = |measurement, busy: f64| Price {
             standing: self.standing(measurement, self.activity),
-            per_hertz: busy.max(0.1) * (SAMPLE + self.sample.mean()),
+            per_hertz: busy.max(0.1) * (self.sample_in_job() + self.sample.mean()),
         };
         let price = |measurement| match measurement {
             Measurement::CpuStacks | Measurement::FaultStacks | Measurement::SystemCalls if !self.has_perf => {

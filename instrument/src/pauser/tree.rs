@@ -16,8 +16,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Its start time tells it from a later process with the same pid.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Process {
-    pid: u32,
+pub(crate) struct Process {
+    pub(crate) pid: u32,
     start_ticks: u64,
 }
 
@@ -26,7 +26,7 @@ impl Process {
         Self::numbered(pid.as_raw().cast_unsigned())
     }
 
-    fn numbered(pid: u32) -> Option<Self> {
+    pub(crate) fn numbered(pid: u32) -> Option<Self> {
         Some(Self { pid, start_ticks: proc::stat(pid, pid)?.start_ticks })
     }
 
@@ -34,11 +34,11 @@ impl Process {
         Self::numbered(self.pid) == Some(self)
     }
 
-    pub(super) fn signal(self, signal: Signal) -> Result<(), Errno> {
+    pub(crate) fn signal(self, signal: Signal) -> Result<(), Errno> {
         if self.exists() { kill(Pid::from_raw(self.pid.cast_signed()), signal) } else { Err(Errno::ESRCH) }
     }
 
-    fn threads(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn threads(self) -> impl Iterator<Item = u32> {
         proc::numbered_entries(&format!("/proc/{}/task", self.pid))
     }
 
@@ -52,11 +52,11 @@ impl Process {
     }
 }
 
-pub(super) struct Tree {
-    pub(super) root: Option<Process>,
+pub(crate) struct Tree {
+    pub(crate) root: Option<Process>,
     /// It adopts the job's orphans, and is not itself part of the job.
-    pub(super) reaper: Option<Process>,
-    pub(super) whyslow: Pid,
+    pub(crate) reaper: Option<Process>,
+    pub(crate) whyslow: Pid,
 }
 
 /// The processes that were stopped, parents first. Dropping it continues them.
@@ -88,6 +88,15 @@ impl Tree {
             }
             thread::sleep(LOOK_INTERVAL);
         }
+    }
+
+    pub(crate) fn processes(&self) -> Vec<Process> {
+        let mut processes = Vec::new();
+        let _ = self.walk(|process| {
+            processes.extend(process.exists().then_some(process));
+            Ok(())
+        });
+        processes
     }
 
     /// Parents come first, so that a shell does not see its child stop.

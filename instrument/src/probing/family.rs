@@ -18,21 +18,21 @@ const MOST_PROGRAMS: usize = 512;
 
 /// A file's code in one process.
 #[derive(Clone)]
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub program: Arc<Program>,
     /// What is added to the file's addresses.
     pub bias: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Member {
+pub(crate) struct Member {
     /// A thread that is alive, as the main one need not be.
     pub tid: u32,
     pub loaded: Vec<Loaded>,
     mappings: Vec<Mapping>,
 }
 
-pub(super) struct Family {
+pub(crate) struct Family {
     pub members: BTreeMap<u32, Member>,
     /// Every file that the job has been seen to load, in that order.
     pub programs: Vec<Arc<Program>>,
@@ -45,7 +45,7 @@ pub(super) struct Family {
 }
 
 impl Family {
-    pub(super) fn new(root: u32, reaper: Option<u32>) -> Self {
+    pub(crate) fn new(root: u32, reaper: Option<u32>) -> Self {
         Self {
             members: [(root, Member::default())].into(),
             programs: Vec::new(),
@@ -74,7 +74,7 @@ impl Family {
         has_changed
     }
 
-    pub(super) fn refresh_member(&mut self, pid: u32) -> bool {
+    pub(crate) fn refresh_member(&mut self, pid: u32) -> bool {
         if pid == self.root && self.held_image.is_some() && self.held_image == image(pid) {
             return false;
         }

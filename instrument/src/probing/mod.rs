@@ -26,7 +26,9 @@ use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 use whyslow_metrics::{Batch, CallCount, Limit, ProbeProblem, ProbeReport, Request};
 use whyslow_probe::Helper;
 
+pub(crate) use self::family::Family;
 pub(crate) use self::trampolines::Trampolines;
+pub(crate) use self::values::Column;
 pub(crate) use self::worker::Setting;
 use self::worker::Worker;
 use crate::Stopper;

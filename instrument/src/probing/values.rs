@@ -4,7 +4,7 @@ use whyslow_metrics::Format;
 
 /// A value that is logged or read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Column {
+pub(crate) struct Column {
     pub label: String,
     pub format: Format,
     /// From 1 to 8.
@@ -17,7 +17,7 @@ impl Column {
     }
 
     /// The error is a clause about the variable.
-    pub(super) fn of_variable(name: &str, format: Format, size: u64) -> Result<Self, String> {
+    pub(crate) fn of_variable(name: &str, format: Format, size: u64) -> Result<Self, String> {
         let format = match (format, size) {
             (Format::Float | Format::Double, 4) => Format::Float,
             (Format::Float | Format::Double, 8) => Format::Double,
@@ -27,13 +27,24 @@ impl Column {
         Ok(Self { label: name.to_owned(), format, bytes: size as u8 })
     }
 
-    pub(super) fn number(&self, bits: u64) -> f64 {
+    pub(crate) fn number(&self, bits: u64) -> f64 {
         match self.format {
             Format::Int | Format::Long => self.signed(bits) as f64,
             Format::Unsigned | Format::Hex => self.unsigned(bits) as f64,
             Format::Float => f32::from_bits(bits as u32).into(),
             Format::Double => f64::from_bits(bits),
         }
+    }
+
+    /// Those of the nearest value that it can hold, unless the number is out of its range.
+    pub(crate) fn bits(&self, number: f64) -> Option<u64> {
+        let (bits, held) = match self.format {
+            Format::Int | Format::Long => ((number.round() as i64).cast_unsigned(), number.round()),
+            Format::Unsigned | Format::Hex => (number.round() as u64, number.round()),
+            Format::Float => ((number as f32).to_bits().into(), (number as f32).into()),
+            Format::Double => (number.to_bits(), number),
+        };
+        (held.is_finite() && self.number(bits) == held).then_some(bits)
     }
 
     pub(super) fn text(&self, bits: u64) -> String {
@@ -64,6 +75,13 @@ impl Column {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_number_that_does_not_fit_has_no_bits() {
+        let bits = |format, size, number| Column::of_variable("v", format, size).unwrap().bits(number);
+        assert_eq!([bits(Format::Long, 1, 126.6), bits(Format::Long, 1, 128.0)], [Some(127), None]);
+        assert_eq!([bits(Format::Unsigned, 4, -1.0), bits(Format::Double, 4, 1e300)], [None, None]);
+    }
 
     #[test]
     fn a_value_is_as_wide_as_its_format_or_its_symbol() {

@@ -40,7 +40,7 @@ struct Report<'a> {
 pub fn html(run: &Run) -> String {
     let (view, document) = (&run.view, Document::new(run));
     let (axis, graph) = (Axis::new(view), Graph::new(view, &document.chapters));
-    let (timeline, flames) = (Timeline::new(view, &axis), flame::flames(view));
+    let (timeline, flames) = (Timeline::new(run, &axis), flame::flames(view));
     Report { run, document, axis, graph, timeline, flames, ranks: mpi::rank_table(view) }.to_string() + "\n"
 }
 

@@ -2,18 +2,24 @@
 
 use whyslow_analysis::ranks::host_name;
 use whyslow_analysis::timeline::{Activity, Mix, Track, lanes_in_order, utilisation};
-use whyslow_consultant::View;
+use whyslow_store::Run;
 
 use super::chart::{Axis, Plot, area};
+use super::length;
+use crate::contract;
 use crate::names::{elide, lane_name};
 
 const MOST_LANES: usize = 128;
+/// One at the very end would be out of sight.
+const LATEST_MARK: f64 = 0.99;
 const NAME_COLUMNS: usize = 40;
 
 pub(super) struct Timeline {
     pub(super) processors: Option<Plot>,
     pub(super) most_processors: u32,
     pub(super) activities: &'static [Activity],
+    /// Each one's position, and what came of it.
+    pub(super) actions: Vec<(String, String)>,
     pub(super) rows: Vec<Row>,
     pub(super) has_pool: bool,
     pub(super) has_folded_ranks: bool,
@@ -27,7 +33,9 @@ pub(super) struct Row {
 }
 
 impl Timeline {
-    pub(super) fn new(view: &View, axis: &Axis) -> Self {
+    pub(super) fn new(Run { info, view }: &Run, axis: &Axis) -> Self {
+        let actions = info.contract.iter().flat_map(|conduct| &conduct.actions);
+        let actions = actions.map(|action| (length((action.at_s / axis.span[1]).min(LATEST_MARK)), contract::action(action)));
         let used = axis.values(&utilisation(view));
         // Counters are coarse, and a little over a whole number should not double the scale.
         let top = (used.iter().flatten().copied().fold(1.0, f64::max) - 0.05).ceil();
@@ -46,6 +54,7 @@ impl Timeline {
         Self {
             processors: Plot::new(&used, top),
             most_processors: top as u32,
+            actions: actions.collect(),
             rows: rows.collect(),
             activities,
             has_pool,

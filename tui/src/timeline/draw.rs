@@ -13,7 +13,7 @@ use whyslow_report::hosts;
 use whyslow_report::names::elide;
 use whyslow_report::words::{duration, percent};
 
-use super::{Entry, TimelinePane, labels, messages};
+use super::{Entry, TimelinePane, actions, labels, messages};
 use crate::chart::Chart;
 use crate::pane::Scene;
 use crate::plain::draw_rule;
@@ -71,12 +71,14 @@ impl TimelinePane {
         // The chart takes some of the room that few lanes leave.
         let sampled = scene.run.view.messages.as_ref().map_or(&[][..], |messages| &messages.timeline);
         let messages_height = u16::from(!sampled.is_empty());
-        let room = area.height.saturating_sub(5 + messages_height);
+        let acted = scene.run.info.contract.as_ref().map_or(&[][..], |conduct| &conduct.actions);
+        let actions_height = 2 * u16::from(!acted.is_empty());
+        let room = area.height.saturating_sub(5 + messages_height + actions_height);
         let lanes_height = (room - (room / 3).min(7)).min(self.entries.len().try_into().unwrap_or(u16::MAX));
         let gap = u16::from(room - lanes_height > 7);
         let chart_height = (room - lanes_height - gap).min(9);
-        let heights = [1, lanes_height, messages_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
-        let [headings, lanes, traffic, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
+        let heights = [1, lanes_height, messages_height, actions_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
+        let [headings, lanes, traffic, acts, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
 
         let window = self.cursor.window(lanes, self.entries.len());
         self.headings(window.clone(), headings, buffer, scene);
@@ -89,6 +91,11 @@ impl TimelinePane {
                 let name = columns(line)[0];
                 buffer.set_style(Rect { width: name.width.saturating_sub(1), ..name }, theme.selected.not_dim());
             }
+        }
+        if !acts.is_empty() {
+            let [marks, words] = Layout::vertical([1, 1]).areas(acts);
+            let [name, axis, ..] = columns(marks);
+            actions::draw(acted, self.span(scene), [name, axis, words], buffer, theme);
         }
         self.utilisation(caption, chart, buffer, scene);
         if let Some((id, lane)) = self.selected_lane(scene) {

@@ -36,7 +36,7 @@ impl Job {
         }
         let dormant = self.dormant_threads() as u32;
         self.review_dormancy(end, awaited);
-        self.forget_empty_processes();
+        self.forget_empty_processes(notices);
         let total = |part: fn(&RawThread) -> Duration| reports.iter().map(part).sum::<Duration>().as_secs_f64();
         self.queueing.add(total(|raw| raw.times.runnable), total(|raw| raw.times.user + raw.times.system), 0.2);
         reports.extend(self.last_reports(end));
@@ -114,11 +114,17 @@ impl Job {
         None
     }
 
-    fn forget_empty_processes(&mut self) {
+    /// For the processes that outlive the search.
+    pub(crate) fn tell_of_nameless_code(&mut self, notices: &mut Notices) {
+        self.processes.values_mut().for_each(|process| process.code.tell_of_nameless(&process.name, notices));
+    }
+
+    fn forget_empty_processes(&mut self, notices: &mut Notices) {
         let empty = self.processes.iter().filter(|(_, process)| process.threads == 0);
         for pid in empty.map(|(&pid, _)| pid).collect::<Vec<_>>() {
             if self.adopt_threads(pid).is_empty() {
-                self.processes.remove(&pid);
+                let gone = self.processes.remove(&pid).into_iter();
+                gone.for_each(|mut process| process.code.tell_of_nameless(&process.name, notices));
             } else if let Some(process) = self.processes.get_mut(&pid) {
                 process.code.distrust();
                 self.held = self.held.filter(|&held| held != pid);

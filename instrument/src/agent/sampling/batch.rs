@@ -37,6 +37,7 @@ impl Sampling {
         self.read_affinity();
         self.watch_contention();
 
+        self.costs.is_prompt = self.samplers.is_prompt;
         let activity = Activity::of(&threads, std::mem::take(&mut self.job.births), length);
         self.costs.observe(activity, length);
         let samples = self.samplers.end_batch(&threads);
@@ -50,6 +51,9 @@ impl Sampling {
             });
         }
         let is_last = is_final || self.job.processes.is_empty();
+        if is_last {
+            self.job.tell_of_nameless_code(&mut self.notices);
+        }
         self.job.world.tell_of_unseen(end, is_last, &mut self.notices);
         let mut rates = self.rates.clone();
         rates.retain(|measurement, _| match measurement {

@@ -1,4 +1,4 @@
-//! What is wrong with a file of hypotheses, and where.
+//! What is wrong with a file, and where.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// Words that are less alike than this are not taken for slips of one another.
 const LEAST_LIKENESS: f64 = 0.5;
 
-/// Why a file of hypotheses was refused.
+/// Why a file was refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {cause}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default())]
 pub struct Error {
@@ -16,18 +16,18 @@ pub struct Error {
 }
 
 #[derive(Debug)]
-pub(crate) struct Mistake {
+pub struct Mistake {
     /// In bytes from the start of the file.
     offset: Option<usize>,
     cause: String,
 }
 
 impl Mistake {
-    pub(crate) fn at(span: Range<usize>, cause: impl Into<String>) -> Self {
+    pub fn at(span: Range<usize>, cause: impl Into<String>) -> Self {
         Self { offset: Some(span.start), cause: cause.into() }
     }
 
-    pub(crate) fn of_file(cause: impl Into<String>) -> Self {
+    pub fn of_file(cause: impl Into<String>) -> Self {
         Self { offset: None, cause: cause.into() }
     }
 
@@ -45,7 +45,7 @@ impl Mistake {
         mistake
     }
 
-    pub(crate) fn in_file(self, path: &Path, contents: &[u8]) -> Error {
+    pub fn in_file(self, path: &Path, contents: &[u8]) -> Error {
         let line = |offset| 1 + contents.iter().take(offset).filter(|byte| **byte == b'\n').count();
         Error { path: path.to_owned(), line: self.offset.map(line), cause: self.cause }
     }
@@ -58,7 +58,7 @@ impl From<toml::de::Error> for Mistake {
     }
 }
 
-pub(crate) fn nearest<'a>(word: &str, valid: &[&'a str]) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, valid: &[&'a str]) -> Option<&'a str> {
     let word = word.to_lowercase();
     let likeness = |valid: &str| {
         let is_part = word.len() >= 3 && valid.contains(&word);
@@ -69,7 +69,7 @@ pub(crate) fn nearest<'a>(word: &str, valid: &[&'a str]) -> Option<&'a str> {
 }
 
 /// Says that `word` is no `kind`, and what would be.
-pub(crate) fn unknown(kind: &str, word: &str, valid: &[&str]) -> String {
+pub fn unknown(kind: &str, word: &str, valid: &[&str]) -> String {
     let remedy = match nearest(word, valid) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if valid.is_empty() => format!("define it under [[{kind}]]"),
