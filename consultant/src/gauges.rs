@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use whyslow_metrics::{
-    Batch, CodeFocus, Focus, Group, Lane, LaneId, MachineFocus, Measurement, Metric, Object, ObjectKind, Pattern, Probe,
-    ProbeId, ends_path,
+    Batch, CodeFocus, Focus, Group, Lane, LaneId, MachineFocus, Measurement, Metric, Object, ObjectKind, Pattern,
+    Probe, ProbeId, ends_path,
 };
 
 use crate::budget::Demand;
@@ -153,7 +153,8 @@ impl Watch {
             }
             (Subject::Finding(hypotheses, scope), _) => {
                 let held = findings.iter().filter(|finding| finding.when.iter().any(|[_, end_s]| *end_s >= since_s));
-                let fitting = held.filter(|it| !it.harmless && hypotheses.contains(&it.hypothesis) && scope.has_finding(it));
+                let fitting =
+                    held.filter(|it| !it.harmless && hypotheses.contains(&it.hypothesis) && scope.has_finding(it));
                 let largest = fitting.max_by(|a, b| a.share.total_cmp(&b.share));
                 Some(largest.map_or(Reading::exactly(0.0), |it| Reading { value: it.share, interval: it.interval }))
             }
@@ -236,7 +237,9 @@ impl Gauges {
         let read = |watch: &Watch| match watch.gauge.subject {
             _ if has_finished => watch.read(&self.findings.0, now_s),
             _ if watch.gauge.window_s.is_infinite() => None,
-            Subject::Finding(..) => watch.read(&self.findings.0, self.findings.1).filter(|it| it.value > 0.0 || is_full(watch)),
+            Subject::Finding(..) => {
+                watch.read(&self.findings.0, self.findings.1).filter(|it| it.value > 0.0 || is_full(watch))
+            }
             _ => watch.read(&[], now_s).filter(|_| watch.latest.is_some() || is_full(watch)),
         };
         self.watches.iter().map(read).collect()

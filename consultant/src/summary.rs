@@ -75,7 +75,8 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
         let needs_threads =
             matches!(hypothesis.metric, Metric::ConditionWait | Metric::BarrierWait | Metric::SerialWait);
         let has_ranks = ledger.table.lanes.iter().any(|lane| !lane.ranks.is_empty());
-        let is_python = |row: &Row| row.site.stack.iter().flat_map(|stack| stack.frames()).any(|frame| frame.is_python());
+        let is_python =
+            |row: &Row| row.site.stack.iter().flat_map(|stack| stack.frames()).any(|frame| frame.is_python());
         if (needs_threads && ledger.roster.threads_seen == 1)
             || (hypothesis.metric.is_mpi() && !has_ranks)
             || (hypothesis.metric == Metric::GilWait && !ledger.table.times().any(is_python))

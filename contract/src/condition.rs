@@ -124,13 +124,23 @@ mod tests {
 
     #[test]
     fn a_sensor_with_no_reading_proves_nothing_either_way() {
-        assert_eq!([degree("not lost"), degree("b or lost"), degree("b and lost")], [UNKNOWN, [0.5, 1.0], [0.0, 0.75]].map(Ok));
+        assert_eq!(
+            [degree("not lost"), degree("b or lost"), degree("b and lost")],
+            [UNKNOWN, [0.5, 1.0], [0.0, 0.75]].map(Ok)
+        );
     }
 
     #[test]
     fn mistakes_are_named() {
         let deep = "(".repeat(500);
-        let cases = [("a b", "out of place"), ("(a", "no closing"), ("a)", "no opening"), ("a and", "ends where"), ("lots", "`lost`?"), (&deep, "nest")];
+        let cases = [
+            ("a b", "out of place"),
+            ("(a", "no closing"),
+            ("a)", "no opening"),
+            ("a and", "ends where"),
+            ("lots", "`lost`?"),
+            (&deep, "nest"),
+        ];
         for (text, said) in cases {
             assert!(degree(text).unwrap_err().contains(said), "{text}: {:?}", degree(text));
         }

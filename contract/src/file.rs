@@ -42,7 +42,10 @@ fn check_names(kind: &str, names: Vec<&Spanned<Text>>) -> Result<(), Mistake> {
             return Err(Mistake::at(name.span(), format!("a contract may have at most {MOST_ENTRIES} of [[{kind}]]")));
         }
         if names[..index].iter().any(|earlier| text(earlier).eq_ignore_ascii_case(text(name))) {
-            return Err(Mistake::at(name.span(), format!("an earlier {kind} is named `{}` too; rename one", text(name))));
+            return Err(Mistake::at(
+                name.span(),
+                format!("an earlier {kind} is named `{}` too; rename one", text(name)),
+            ));
         }
     }
     Ok(())

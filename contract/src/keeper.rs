@@ -50,7 +50,8 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(contract: Contract, dry_run: bool) -> Self {
-        let record = |rule: &Rule| RuleRecord { name: rule.name.clone(), when: rule.when.clone(), ..RuleRecord::default() };
+        let record =
+            |rule: &Rule| RuleRecord { name: rule.name.clone(), when: rule.when.clone(), ..RuleRecord::default() };
         Self {
             standings: contract.rules.iter().map(|_| Standing::default()).collect(),
             has_read: vec![false; contract.sensors.len()],
@@ -139,13 +140,19 @@ impl Keeper {
     }
 
     /// `outcome` is what was done, or why it was not. Returns the record, unless it is no news.
-    pub fn record(&mut self, Deed { action, record, .. }: Deed, outcome: Result<String, String>) -> Option<ActionRecord> {
+    pub fn record(
+        &mut self,
+        Deed { action, record, .. }: Deed,
+        outcome: Result<String, String>,
+    ) -> Option<ActionRecord> {
         let index = self.contract.rules.iter().position(|rule| rule.name == record.rule)?;
         let failures = &mut self.standings[index].failures;
         let record = match outcome {
             Ok(outcome) => ActionRecord { outcome, ..record },
             Err(why) if failures.insert(record.actuator.clone(), why.clone()).as_ref() == Some(&why) => return None,
-            Err(why) => ActionRecord { outcome: format!("could not {}: {why}", action.intent()), failed: true, ..record },
+            Err(why) => {
+                ActionRecord { outcome: format!("could not {}: {why}", action.intent()), failed: true, ..record }
+            }
         };
         if let (Action::Fail(status), false) = (action, self.conduct.dry_run) {
             self.conduct.status.get_or_insert(status);

@@ -61,7 +61,8 @@ pub(crate) fn signal(value: &Value) -> Result<Signal, String> {
     let name = written(value).to_uppercase();
     let names = Vec::from_iter(Signal::iterator().map(|signal| &signal.as_str()[3..]));
     let short = name.strip_prefix("SIG").unwrap_or(&name);
-    let found = Signal::iterator().find(|signal| &signal.as_str()[3..] == short || (*signal as i32).to_string() == name);
+    let found =
+        Signal::iterator().find(|signal| &signal.as_str()[3..] == short || (*signal as i32).to_string() == name);
     found.ok_or_else(|| unknown("signal", short, &names))
 }
 

@@ -46,7 +46,10 @@ fn a_violation_lasts_until_all_is_fine_and_acts_once_in_a_cooldown() {
     let conduct = keeper.conduct();
     assert_eq!(conduct.rules[0].violated, [[1.0, 5.0], [9.0, 9.0]]);
     let actions = conduct.actions.iter().map(|it| (it.at_s, it.sensors[0].before, it.sensors[0].after));
-    assert_eq!(Vec::from_iter(actions), [(1.0, Some(0.31), Some(0.31)), (4.0, Some(0.15), Some(0.05)), (9.0, Some(0.4), None)]);
+    assert_eq!(
+        Vec::from_iter(actions),
+        [(1.0, Some(0.31), Some(0.31)), (4.0, Some(0.15), Some(0.05)), (9.0, Some(0.4), None)]
+    );
     assert!((conduct.actions[1].degree - 0.25).abs() < 1e-9);
 }
 

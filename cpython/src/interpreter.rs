@@ -180,7 +180,8 @@ fn tid_of(pages: &mut Pages, pthread: u64) -> Option<u32> {
     const GLIBC_TID: u64 = 720;
     const MUSL_TID: u64 = 48;
     // In musl that word is a link in a ring of threads, which a lone thread also has to itself.
-    let glibc = pages.word(pthread, GLIBC_SELF) == Some(pthread) && pages.word(pthread, GLIBC_SELF + 8) != Some(pthread);
+    let glibc =
+        pages.word(pthread, GLIBC_SELF) == Some(pthread) && pages.word(pthread, GLIBC_SELF + 8) != Some(pthread);
     pages.int(pthread, if glibc { GLIBC_TID } else { MUSL_TID })?.try_into().ok()
 }
 

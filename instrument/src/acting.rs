@@ -24,7 +24,8 @@ pub struct Actuator {
 impl Actuator {
     /// The job is `root`, the children of `reaper`, and all their descendants.
     pub fn new(root: u32, reaper: Option<u32>) -> Self {
-        let tree = Tree { root: Process::numbered(root), reaper: reaper.and_then(Process::numbered), whyslow: getpid() };
+        let tree =
+            Tree { root: Process::numbered(root), reaper: reaper.and_then(Process::numbered), whyslow: getpid() };
         Self { tree, family: Family::new(root, None) }
     }
 
@@ -32,7 +33,9 @@ impl Actuator {
     fn processes(&self, pattern: Option<&str>) -> Result<Vec<Process>, String> {
         let mut processes = self.tree.processes();
         let is_wanted = |name: &str| pattern.is_none_or(|pattern| ends_path(pattern, name));
-        processes.retain(|it| it.pid != std::process::id() && proc::stat(it.pid, it.pid).is_some_and(|stat| is_wanted(&stat.name)));
+        processes.retain(|it| {
+            it.pid != std::process::id() && proc::stat(it.pid, it.pid).is_some_and(|stat| is_wanted(&stat.name))
+        });
         match pattern {
             _ if !processes.is_empty() => Ok(processes),
             Some(pattern) => Err(format!("no process of the job is named {pattern}")),
@@ -94,7 +97,9 @@ impl Actuator {
             ([], None) => Err("the job has no global variable of that name, or its symbols are stripped".into()),
             ([], Some(why)) => Err(why.clone()),
             ([only], _) => Ok((*only).clone()),
-            ([first, others @ ..], _) => Ok(format!("{first}, and in {}", counted(others.len(), "other process", "other processes"))),
+            ([first, others @ ..], _) => {
+                Ok(format!("{first}, and in {}", counted(others.len(), "other process", "other processes")))
+            }
         }
     }
 }
@@ -132,7 +137,8 @@ fn counted(count: usize, one: &str, several: &str) -> String {
 /// Starts a command beside the job. Its output goes to whyslow's stderr or, if it must be `silent`, nowhere.
 pub fn start_command(words: &[String], variables: Vec<(String, String)>, silent: bool) -> io::Result<Child> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let stream = || io::stderr().as_fd().try_clone_to_owned().ok().filter(|_| !silent).map_or(Stdio::null(), Stdio::from);
+    let stream =
+        || io::stderr().as_fd().try_clone_to_owned().ok().filter(|_| !silent).map_or(Stdio::null(), Stdio::from);
     let mut command = Command::new(program);
     command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(stream()).stderr(stream());
     commands::unblock_signals_in(&mut command).spawn()

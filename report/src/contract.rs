@@ -40,7 +40,9 @@ pub(crate) fn write(page: &mut Page, conduct: &Conduct, elapsed_s: f64, most: us
         (0, _) if is_sure => (Plain, "kept.".into()),
         (0, _) => (Plain, "no violation was seen.".into()),
         (_, None) => (Plain, format!("{} violated.", count(violated, "rule"))),
-        (_, Some(status)) => (Warning, format!("{} violated, so whyslow ends with status {status}.", count(violated, "rule"))),
+        (_, Some(status)) => {
+            (Warning, format!("{} violated, so whyslow ends with status {status}.", count(violated, "rule")))
+        }
     };
     let heading = if conduct.dry_run { "Contract (dry run): " } else { "Contract: " };
     page.paragraph("", &[(Strong, heading.into()), verdict]);

@@ -63,14 +63,17 @@ impl Actuators {
                 Err("it is still running from the last time".into())
             }
             Action::Run(words) => {
-                let child = start_command(words, self.variables(deed), self.silent).map_err(|error| error.to_string())?;
+                let child =
+                    start_command(words, self.variables(deed), self.silent).map_err(|error| error.to_string())?;
                 commands.push((deed.clone(), child));
                 Ok(format!("ran {}", whyslow_contract::shown(words)))
             }
             Action::Signal(signal) => self.actuator.signal(*signal, process),
             Action::Affinity(cpus) => self.actuator.set_affinity(cpus, process),
             Action::Nice(nice) => self.actuator.set_niceness(*nice, process),
-            Action::Set(it) => self.actuator.change_variable((&it.variable, it.format), |old| it.change.apply(old), process),
+            Action::Set(it) => {
+                self.actuator.change_variable((&it.variable, it.format), |old| it.change.apply(old), process)
+            }
         }
     }
 
@@ -82,7 +85,8 @@ impl Actuators {
             ("PID", self.pid.to_string()),
             ("RUN", self.run_file.to_string_lossy().into_owned()),
         ];
-        let sensors = record.sensors.iter().filter_map(|it| Some((format!("SENSOR_{}", it.name), it.before?.to_string())));
+        let sensors =
+            record.sensors.iter().filter_map(|it| Some((format!("SENSOR_{}", it.name), it.before?.to_string())));
         let all = own.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(sensors);
         all.map(|(name, value)| (format!("WHYSLOW_{}", name.to_uppercase()), value)).collect()
     }

@@ -124,7 +124,8 @@ impl Search {
             self.agents.as_ref().map_or((never(), never()), |all| (all.events(), tick(MERGING_INTERVAL)));
         let (calls, mut outcomes) = (self.helm.calls.clone().unwrap_or_else(never), self.outcomes());
         let halt = loop {
-            self.viewer.show_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
+            self.viewer
+                .show_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
             select! {
                 recv(end) -> _ => break Halt::AsAsked,
                 recv(wishes) -> wish => match wish {
@@ -160,7 +161,8 @@ impl Search {
             self.stream.tell_decisions(&mut self.consultant);
             self.announce_findings();
             self.announce_probes(false);
-            self.recorder.save_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
+            self.recorder
+                .save_if_due(|| annotated(&mut self.sources, &self.info, &self.consultant, self.enforcer.as_ref()));
         };
         self.helm.is_over = true;
         self.agent.finish();

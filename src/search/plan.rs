@@ -43,8 +43,10 @@ impl<'a> Plan<'a> {
         check_files_differ(options)?;
         let catalogue = options.hypotheses.as_deref().map_or_else(|| Ok(Catalogue::built_in()), Catalogue::load)?;
         let contract = contract(options, &catalogue)?;
-        let has_probe = contract.gauges().any(|it| matches!(&it.subject, Subject::Probe(probe) if !probe.reads_variable()));
-        let patchers = [("--probe", !options.probes.is_empty()), ("--patch", options.patch), ("the contract's probe", has_probe)];
+        let has_probe =
+            contract.gauges().any(|it| matches!(&it.subject, Subject::Probe(probe) if !probe.reads_variable()));
+        let patchers =
+            [("--probe", !options.probes.is_empty()), ("--patch", options.patch), ("the contract's probe", has_probe)];
         for (flag, is_given) in patchers {
             if is_given {
                 whyslow_instrument::check_patching().map_err(|why| anyhow!("cannot use {flag}: {why}"))?;
@@ -145,7 +147,15 @@ impl<'a> Plan<'a> {
             folder: Folder::new(FRONT_END_UNITS, 0),
             output: None,
             job,
-            helm: Helm { started: before_agent, script, waiting: Vec::new(), calls, never_stop, wants_to_leave: false, is_over: false },
+            helm: Helm {
+                started: before_agent,
+                script,
+                waiting: Vec::new(),
+                calls,
+                never_stop,
+                wants_to_leave: false,
+                is_over: false,
+            },
             enforcer,
             stream,
         };
@@ -169,22 +179,30 @@ fn check_files_differ(options: &SearchOptions) -> anyhow::Result<()> {
         ("--json", &options.json),
         ("--events", &options.event_stream),
     ];
-    for (index, (flag, path)) in files.iter().enumerate().filter(|(_, (flag, _))| ["--json", "--events"].contains(flag)) {
+    for (index, (flag, path)) in files.iter().enumerate().filter(|(_, (flag, _))| ["--json", "--events"].contains(flag))
+    {
         for (other_flag, other) in &files[..index] {
-            ensure!(resolved(path).is_none() || resolved(path) != resolved(other), "{other_flag} and {flag} name the same file");
+            ensure!(
+                resolved(path).is_none() || resolved(path) != resolved(other),
+                "{other_flag} and {flag} name the same file"
+            );
         }
     }
     Ok(())
 }
 
 fn contract(options: &SearchOptions, catalogue: &Catalogue) -> anyhow::Result<Contract> {
-    let mut contract = options.contract.as_deref().map(|path| Contract::load(path, catalogue)).transpose()?.unwrap_or_default();
+    let mut contract =
+        options.contract.as_deref().map(|path| Contract::load(path, catalogue)).transpose()?.unwrap_or_default();
     for hypothesis in BTreeSet::from_iter(&options.fail_on) {
         contract.fail_on(hypothesis, catalogue).map_err(|why| anyhow!("cannot use --fail-on: {why}"))?;
     }
     let is_local = |action: &&Action| action.changes_job() && !matches!(action, Action::Signal(_));
     if let Some(action) = contract.actions().find(is_local).filter(|_| options.agents.is_some()) {
-        bail!("`{}` reaches only this host, so it cannot be used with --agents; `run` a command instead", action.actuator());
+        bail!(
+            "`{}` reaches only this host, so it cannot be used with --agents; `run` a command instead",
+            action.actuator()
+        );
     }
     Ok(contract)
 }

@@ -59,7 +59,8 @@ impl Search {
         let (elapsed, mut due) = (self.helm.started.elapsed(), std::mem::take(&mut self.helm.waiting));
         due.extend(std::iter::from_fn(|| Some(self.helm.script.0.pop_front_if(|(time, _)| *time <= elapsed)?.1)));
         for command in due {
-            let is_early = matches!(&command, Command::Refine(name) | Command::Prune(name) if self.find(name).is_none());
+            let is_early =
+                matches!(&command, Command::Refine(name) | Command::Prune(name) if self.find(name).is_none());
             if is_early && self.helm.waiting.len() < MOST_WAITING {
                 self.helm.waiting.push(command);
                 continue;
@@ -76,10 +77,14 @@ impl Search {
     pub(super) fn stop_steering(&mut self) {
         self.helm.calls = None;
         self.job.let_go();
-        let unreached = self.helm.script.0.front().map(|(_, next)| format!("The search ended before the script's `{next}`."));
-        let unmatched = self.helm.waiting.first().map(|it| format!("No experiment had the name in the script's `{it}`."));
+        let unreached =
+            self.helm.script.0.front().map(|(_, next)| format!("The search ended before the script's `{next}`."));
+        let unmatched =
+            self.helm.waiting.first().map(|it| format!("No experiment had the name in the script's `{it}`."));
         for (topic, sentence) in [("unreached", unreached), ("unmatched", unmatched)] {
-            sentence.into_iter().for_each(|sentence| self.consultant.handle(Input::Limit(Limit { topic: topic.into(), sentence })));
+            sentence
+                .into_iter()
+                .for_each(|sentence| self.consultant.handle(Input::Limit(Limit { topic: topic.into(), sentence })));
         }
     }
 
@@ -118,7 +123,9 @@ impl Search {
             Command::PauseJob if self.job.is_paused() => {}
             Command::PauseJob => self.job.pause().map_err(refusal("paused"))?,
             Command::ResumeJob => self.job.resume().map_err(refusal("resumed"))?,
-            Command::EndJob => self.job.resume().and_then(|()| self.job.order(Pauser::terminate)).map_err(refusal("ended"))?,
+            Command::EndJob => {
+                self.job.resume().and_then(|()| self.job.order(Pauser::terminate)).map_err(refusal("ended"))?
+            }
             Command::Leave => self.helm.wants_to_leave = true,
             Command::Save => said = self.save_with_report().map_err(|error| format!("{error:#}"))?,
             Command::List => said = self.list(),
@@ -152,7 +159,8 @@ impl Search {
     /// None for an order that would change nothing.
     fn command_for(&self, steer: &Steer) -> Option<Command> {
         let view = self.consultant.view();
-        let name = |id: &ExperimentId| Some(experiment_name(view.experiments.iter().find(|it| it.id == *id)?, &view.lanes));
+        let name =
+            |id: &ExperimentId| Some(experiment_name(view.experiments.iter().find(|it| it.id == *id)?, &view.lanes));
         match steer {
             Steer::Refine(id) => name(id).map(Command::Refine),
             Steer::Prune(id) => name(id).map(Command::Prune),
@@ -162,7 +170,9 @@ impl Search {
             Steer::Pause => (!view.summary.paused).then_some(Command::Pause),
             Steer::Resume => view.summary.paused.then_some(Command::Resume),
             Steer::AddProbe(probe) => Some(Command::Probe(probe.clone())),
-            Steer::RemoveProbe(id) => Some(Command::Unprobe(view.probes.iter().find(|it| it.id == *id)?.probe.text.clone())),
+            Steer::RemoveProbe(id) => {
+                Some(Command::Unprobe(view.probes.iter().find(|it| it.id == *id)?.probe.text.clone()))
+            }
         }
     }
 
@@ -181,7 +191,8 @@ impl Search {
         self.find(wanted).ok_or_else(|| {
             let all = self.named_experiments();
             let names = Vec::from_iter(all.iter().map(|(name, _)| name.as_str()));
-            let remedy = nearest(wanted, &names).map_or("`list` gives their names".into(), |it| format!("did you mean `{it}`?"));
+            let remedy =
+                nearest(wanted, &names).map_or("`list` gives their names".into(), |it| format!("did you mean `{it}`?"));
             format!("no experiment is named `{}`; {remedy}", safe(wanted))
         })
     }

@@ -37,7 +37,8 @@ impl Stream {
             drop(writing);
         })?;
         let (mut stream, run) = (Self { writer: Some((sender, written)), lost: 0 }, path::absolute(run_file)?);
-        let start = || json!({ "format": FORMAT, "run": run.to_string_lossy(), "pid": info.pid, "command": info.command });
+        let start =
+            || json!({ "format": FORMAT, "run": run.to_string_lossy(), "pid": info.pid, "command": info.command });
         stream.tell("start", 0.0, start);
         Ok(stream)
     }
@@ -62,7 +63,8 @@ impl Stream {
                 Event::Experiment { id, status } => {
                     let Some(it) = experiments.iter().find(|experiment| experiment.id == id) else { continue };
                     let name = experiment_name(it, lanes);
-                    let fields = json!({ "name": name, "hypothesis": it.hypothesis, "status": status, "reason": reason });
+                    let fields =
+                        json!({ "name": name, "hypothesis": it.hypothesis, "status": status, "reason": reason });
                     self.tell("experiment", at_s, || fields);
                 }
                 Event::Instrument { measurement, rate, .. } => {

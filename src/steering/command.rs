@@ -27,8 +27,21 @@ Commands:
   history                 Print the commands that were given, as a script; the run may be finished";
 
 const VERBS: [&str; 15] = [
-    "list", "refine", "prune", "phase", "threshold", "budget", "pause", "resume", "probe", "unprobe", "report", "save",
-    "leave", "end", "history",
+    "list",
+    "refine",
+    "prune",
+    "phase",
+    "threshold",
+    "budget",
+    "pause",
+    "resume",
+    "probe",
+    "unprobe",
+    "report",
+    "save",
+    "leave",
+    "end",
+    "history",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +82,9 @@ impl FromStr for Command {
         let rest = Vec::from_iter(words).join(" ");
         let percentage = || fraction(&rest).map_err(|remedy| format!("{verb}: {remedy}"));
         Ok(match (verb.as_str(), rest.to_lowercase().as_str()) {
-            ("refine" | "prune", "") => return Err(format!("{verb} needs an experiment's name, such as `{verb} wait/disk`")),
+            ("refine" | "prune", "") => {
+                return Err(format!("{verb} needs an experiment's name, such as `{verb} wait/disk`"));
+            }
             ("probe" | "unprobe", "") => return Err(format!("{verb} needs a probe, such as `{verb} parse_row`")),
             ("refine", _) => Self::Refine(rest),
             ("prune", _) => Self::Prune(rest),
@@ -139,7 +154,9 @@ mod tests {
 
     #[test]
     fn a_mistake_has_a_remedy() {
-        for (text, said) in [("purne cpu", "`prune`?"), ("budget", "a percentage"), ("end", "`leave`"), ("save x", "nothing may")] {
+        for (text, said) in
+            [("purne cpu", "`prune`?"), ("budget", "a percentage"), ("end", "`leave`"), ("save x", "nothing may")]
+        {
             assert!(text.parse::<Command>().unwrap_err().contains(said), "{text}");
         }
     }

@@ -71,16 +71,31 @@ mod tests {
     #[test]
     fn a_line_with_no_time_goes_with_the_one_before_however_it_is_saved() {
         let later = Duration::from_secs(90);
-        let expected = [(Duration::ZERO, Command::Budget(0.05)), (later, Command::Phase), (later, Command::Prune("wait/disk".into()))];
+        let expected = [
+            (Duration::ZERO, Command::Budget(0.05)),
+            (later, Command::Phase),
+            (later, Command::Prune("wait/disk".into())),
+        ];
         let shouted = SCRIPT.replace("at 1m30s phase", "AT 1M30S Phase");
-        for text in [SCRIPT.replace('\n', "\r\n"), SCRIPT.replace('\n', "\r"), format!("\u{feff}{SCRIPT}"), SCRIPT.replace(' ', "\t"), shouted] {
+        for text in [
+            SCRIPT.replace('\n', "\r\n"),
+            SCRIPT.replace('\n', "\r"),
+            format!("\u{feff}{SCRIPT}"),
+            SCRIPT.replace(' ', "\t"),
+            shouted,
+        ] {
             assert_eq!(parse(text.as_bytes()).unwrap().0, expected, "{text:?}");
         }
     }
 
     #[test]
     fn a_mistake_is_refused_with_its_line() {
-        for (last, said) in [("at 1s phase", "earlier"), ("at soon phase", "needs a time"), ("at 1e18 phase", "needs a time"), ("fase", "`phase`?")] {
+        for (last, said) in [
+            ("at 1s phase", "earlier"),
+            ("at soon phase", "needs a time"),
+            ("at 1e18 phase", "needs a time"),
+            ("fase", "`phase`?"),
+        ] {
             let error = parse(format!("{SCRIPT}{last}").as_bytes()).unwrap_err();
             assert!(error.starts_with("s, line 6: ") && error.contains(said), "{error}");
         }

@@ -78,4 +78,3 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
         Vec::deserialize(SeqAccessDeserializer::new(items))
     }
 }
-

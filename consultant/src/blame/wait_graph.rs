@@ -189,7 +189,8 @@ impl<'a> WaitGraph<'a> {
         // Waits that fan out and meet again could otherwise be walked an exponential number of times.
         let exhausted = chain.len() > LONGEST_CHAIN || visits.len() > 8 * self.nodes.len() + self.ranks.len().pow(2);
         let next = if exhausted { Vec::new() } else { self.awaited_by(&self.nodes[node], chain) };
-        let holding = chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait().is_some_and(Wait::is_for_lock));
+        let holding =
+            chain.iter().rev().nth(1).is_some_and(|waiter| self.nodes[*waiter].wait().is_some_and(Wait::is_for_lock));
         visits.push(Visit { node, weight, passes: !next.is_empty(), foremost, holding });
         let foremost = foremost && self.nodes[node].is_supervising();
         for (other, part) in self.parts(&next) {

@@ -23,9 +23,9 @@ use crate::probes::{ProbeNews, Probes};
 use crate::search::Search;
 use crate::steer::Steer;
 use crate::table::Table;
+use crate::timeline;
 use crate::usage::Usage;
 use crate::view::{Event, ExperimentId, Finding, View};
-use crate::timeline;
 
 /// How much of the recent past nominates experiments.
 const RECENT_S: f64 = 2.0;

@@ -18,7 +18,8 @@ pub(super) fn beneath_python(spots: &[Spot]) -> Vec<LibraryShare> {
     if total <= spots.iter().map(|spot| spot.weight).sum::<f64>() / 2.0 {
         return Vec::new();
     }
-    let share = |(name, weight): (Option<&str>, f64)| LibraryShare { library: name.map(Into::into), share: weight / total };
+    let share =
+        |(name, weight): (Option<&str>, f64)| LibraryShare { library: name.map(Into::into), share: weight / total };
     parts.into_iter().map(share).filter(|part| part.share >= LEAST_SHARE).take(MOST_PARTS).collect()
 }
 

@@ -166,5 +166,13 @@ pub(super) fn calls(spots: &[Spot]) -> Vec<Place> {
         place::describe(&Focus { code: CodeFocus::Function(Arc::clone(function)), ..Focus::default() }, &spots)
     };
     let large = calls.into_iter().take_while(|(_, spots)| sum(spots) >= MENTIONED_PART * total);
-    large.take(1 + MOST_MENTIONED).map(describe).collect()
+    let mut places: Vec<Place> = Vec::new();
+    // A call has several names where a profiling layer stands in front of it.
+    for place in large.map(describe) {
+        let is_new = |known: &Place| (&known.function, &known.call) != (&place.function, &place.call);
+        if places.len() <= MOST_MENTIONED && places.iter().all(is_new) {
+            places.push(place);
+        }
+    }
+    places
 }

@@ -91,10 +91,14 @@ impl SetEntry {
         let mistake = |cause: &str| Mistake::at(self.variable.span(), cause);
         let format = read(&self.r#type, values::format)?;
         let format = format.ok_or_else(|| {
-            mistake("say the variable's `type`, \"int\", \"unsigned\" or \"float\", since a wrong guess would harm the job")
+            mistake(
+                "say the variable's `type`, \"int\", \"unsigned\" or \"float\", since a wrong guess would harm the job",
+            )
         })?;
         let figure = |value: &Value| match values::number(value)? {
-            figure if format != Format::Double && figure.fract() != 0.0 => Err(format!("{value} is not a whole number")),
+            figure if format != Format::Double && figure.fract() != 0.0 => {
+                Err(format!("{value} is not a whole number"))
+            }
             figure => Ok(figure),
         };
         let factor = |value: &Value| match values::number(value)? {
@@ -106,7 +110,11 @@ impl SetEntry {
             ((Some(value), None, None), None) => Change::To(value),
             ((None, Some(step), None), Some(limit)) => Change::Add { step, limit },
             ((None, None, Some(factor)), Some(limit)) => Change::Multiply { factor, limit },
-            _ => return Err(mistake("`set` needs either `to`, or one of `add` and `multiply` with a `limit` to stop at")),
+            _ => {
+                return Err(mistake(
+                    "`set` needs either `to`, or one of `add` and `multiply` with a `limit` to stop at",
+                ));
+            }
         };
         Ok(Setting { variable: text(&self.variable).into(), format, change })
     }

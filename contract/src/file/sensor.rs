@@ -49,11 +49,14 @@ impl Entry {
             return Err(self.mistake("needs a name of letters, digits and _, other than and, or and not"));
         }
         let subject = self.subject(catalogue)?;
-        let [fine, violated] = [&self.fine, &self.violated].map(|end| read(end, |end| values::bound(end, unit_of(&subject))));
+        let [fine, violated] =
+            [&self.fine, &self.violated].map(|end| read(end, |end| values::bound(end, unit_of(&subject))));
         let range = match (fine?, violated?) {
             (None, None) if matches!(subject, Subject::Finding(..)) => Range::AnyAtAll,
             (Some(fine), Some(violated)) if fine != violated => Range::Between { fine, violated },
-            (Some(_), Some(_)) => return Err(self.mistake("needs a gap between `fine` and `violated`, or it would flap")),
+            (Some(_), Some(_)) => {
+                return Err(self.mistake("needs a gap between `fine` and `violated`, or it would flap"));
+            }
             _ => return Err(self.mistake("needs both `fine` and `violated`")),
         };
         let window_s = read(&self.window, values::window)?.unwrap_or(USUAL_WINDOW_S);
@@ -80,10 +83,16 @@ impl Entry {
     }
 
     fn scope(&self) -> Scope {
-        let each = |list: &List<Text>, kind: fn(String) -> Pattern| Vec::from_iter(list.0.iter().map(|it| kind(it.0.clone())));
-        let patterns =
-            [each(&self.functions, Pattern::Function), each(&self.modules, Pattern::Module), each(&self.files, Pattern::File)].concat();
-        let [process, thread, object] = [&self.process, &self.thread, &self.object].map(|it| Some(it.as_ref()?.0.clone()));
+        let each =
+            |list: &List<Text>, kind: fn(String) -> Pattern| Vec::from_iter(list.0.iter().map(|it| kind(it.0.clone())));
+        let patterns = [
+            each(&self.functions, Pattern::Function),
+            each(&self.modules, Pattern::Module),
+            each(&self.files, Pattern::File),
+        ]
+        .concat();
+        let [process, thread, object] =
+            [&self.process, &self.thread, &self.object].map(|it| Some(it.as_ref()?.0.clone()));
         let code = (!patterns.is_empty()).then(|| Arc::new(Group::new(None, patterns)));
         Scope { code, process, thread, rank: self.rank, object }
     }

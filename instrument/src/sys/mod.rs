@@ -3,9 +3,9 @@
 
 pub(crate) mod commands;
 pub(crate) mod crash;
-pub(crate) mod niceness;
 pub(crate) mod inheritance;
 pub(crate) mod kinship;
+pub(crate) mod niceness;
 pub(crate) mod punctual;
 pub(crate) mod ring;
 pub(crate) mod signals;

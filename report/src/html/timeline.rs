@@ -35,7 +35,8 @@ pub(super) struct Row {
 impl Timeline {
     pub(super) fn new(Run { info, view }: &Run, axis: &Axis) -> Self {
         let actions = info.contract.iter().flat_map(|conduct| &conduct.actions);
-        let actions = actions.map(|action| (length((action.at_s / axis.span[1]).min(LATEST_MARK)), contract::action(action)));
+        let actions =
+            actions.map(|action| (length((action.at_s / axis.span[1]).min(LATEST_MARK)), contract::action(action)));
         let used = axis.values(&utilisation(view));
         // Counters are coarse, and a little over a whole number should not double the scale.
         let top = (used.iter().flatten().copied().fold(1.0, f64::max) - 0.05).ceil();

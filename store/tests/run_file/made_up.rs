@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use whyslow_consultant::*;
 use whyslow_metrics::*;
-use whyslow_store::{Ending, Run, RunInfo, SourceNote};
+use whyslow_store::*;
 
 const LANES_USED: u16 = 4;
 
@@ -75,9 +75,19 @@ pub(crate) fn run(seed: u64, size: usize) -> Run {
         ending: pick(rng, &[None, Some(Ending::Exited(-1)), Some(Ending::Signalled(9))]),
         output: maybe(rng, |rng| name(rng).into()),
         sources: many(rng, size.min(3), |rng| (name(rng), source_note(rng))).into_iter().collect(),
+        contract: maybe(rng, conduct),
+        commands: many(rng, size.min(3), |rng| GivenCommand { at_s: rng.f64(), command: name(rng) }),
         tags: many(rng, size.min(3), |rng| (name(rng), name(rng))).into_iter().collect(),
     };
     Run { info, view }
+}
+
+fn conduct(rng: &mut Rng) -> Conduct {
+    let sensor = SensorChange { name: name(rng), unit: Unit::PerSecond, before: Some(rng.f64()), after: None };
+    let action = ActionRecord { at_s: rng.f64(), outcome: name(rng), sensors: vec![sensor], ..ActionRecord::default() };
+    let rule =
+        RuleRecord { name: name(rng), when: name(rng), highest_degree: Some(rng.f64()), violated: vec![[0.5, 2.0]] };
+    Conduct { rules: vec![rule], actions: vec![action], status: Some(rng.u8(..)), ..Conduct::default() }
 }
 
 fn probe(rng: &mut Rng) -> ProbeView {

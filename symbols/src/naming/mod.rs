@@ -78,7 +78,9 @@ impl Namer {
                     is_hosted = true;
                     [self.share(Frame::clone(frame))].into()
                 }
-                Site::Anonymous => [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, script.is_some())].into(),
+                Site::Anonymous => {
+                    [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, script.is_some())].into()
+                }
             };
             for frame in called.iter() {
                 let frame = match descent.enter(&frame.function) {

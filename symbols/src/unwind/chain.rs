@@ -9,7 +9,8 @@ const MOST_PUSHED: usize = 4;
 pub(super) fn leave(thread: Thread, cursor: Cursor, site: &Site) -> Result<Cursor, End> {
     let Registers { sp, bp, .. } = cursor.registers;
     let bp = bp.filter(|bp| *bp >= sp && bp % WORD == 0).ok_or(End::NoWayOn)?;
-    let caller = |slot: u64, ip, bp| Cursor { registers: Registers { ip, sp: slot + WORD, bp: Some(bp) }, is_calling: true };
+    let caller =
+        |slot: u64, ip, bp| Cursor { registers: Registers { ip, sp: slot + WORD, bp: Some(bp) }, is_calling: true };
     // A helper often has no frame, and the chain would then skip the function that its time belongs to.
     if !cursor.is_calling && !matches!(site, Site::Generated(frame) if !frame.function.runtime) {
         for slot in (sp..bp).step_by(WORD as usize).take(MOST_PUSHED) {

@@ -26,9 +26,9 @@ pub(super) fn draw(
         let step = ((action.at_s - start_s) / (end_s - start_s) * f64::from(axis.width)) as usize;
         marks[step.min(last_step)] = if action.failed { '×' } else { '◆' };
     }
-    let said = shown.last().map_or(" none in this span".into(), |last| {
-        format!(" at {}: {}", duration(last.at_s), contract::action(last))
-    });
+    let said = shown
+        .last()
+        .map_or(" none in this span".into(), |last| format!(" at {}: {}", duration(last.at_s), contract::action(last)));
     Line::styled(" contract acts", theme.faint).render(name, buffer);
     Line::styled(String::from_iter(marks), theme.accent).render(axis, buffer);
     Line::styled(said, theme.faint).render(words, buffer);

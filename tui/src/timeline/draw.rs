@@ -77,7 +77,8 @@ impl TimelinePane {
         let lanes_height = (room - (room / 3).min(7)).min(self.entries.len().try_into().unwrap_or(u16::MAX));
         let gap = u16::from(room - lanes_height > 7);
         let chart_height = (room - lanes_height - gap).min(9);
-        let heights = [1, lanes_height, messages_height, actions_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
+        let heights =
+            [1, lanes_height, messages_height, actions_height, 1, chart_height, gap, 2, 1].map(Constraint::Length);
         let [headings, lanes, traffic, acts, caption, chart, _, detail, legend] = Layout::vertical(heights).areas(area);
 
         let window = self.cursor.window(lanes, self.entries.len());

@@ -1,7 +1,7 @@
 use ratatui::style::Color;
 use whyslow_consultant::{Host, HostState, Phase};
 use whyslow_metrics::{Focus, HostId, LaneId, LatestCall, MachineFocus, Metric, State, Wait};
-use whyslow_store::Run;
+use whyslow_store::{ActionRecord, Conduct, Run, SensorChange};
 use whyslow_tui::{Options, Progress};
 
 use crate::harness::{Ui, options};
@@ -101,4 +101,14 @@ fn nothing_breaks_it() {
     for run in damaged(&run()).into_iter().chain([run(), simulated()]) {
         timeline(run).survives("G++←→-↑");
     }
+}
+
+#[test]
+fn a_contracts_actions_are_marked_with_the_sensor_before_and_after() {
+    let sensors = vec![SensorChange { name: "disk".into(), before: Some(0.9), after: Some(0.2), ..Default::default() }];
+    let action = ActionRecord { at_s: 5.0, outcome: "set depth from 1 to 4".into(), sensors, ..Default::default() };
+    let mut run = run();
+    run.info.contract = Some(Conduct { actions: vec![action], ..Conduct::default() });
+    let screen = timeline(run).screen();
+    assert!(screen.contains('◆') && screen.contains("at 5.0 s: set depth from 1 to 4 (disk 90% → 20%)"), "{screen}");
 }

@@ -72,7 +72,8 @@ impl SystemCalls {
                 return Ok(None);
             }
             exit.arm(1)?;
-            look = Some(Look { index, exit, _entry: entry, script: around.job.running_script(around.tid, clock::now()) });
+            look =
+                Some(Look { index, exit, _entry: entry, script: around.job.running_script(around.tid, clock::now()) });
         }
 
         let Some(task) = around.job.tasks.get_mut(&around.tid) else { return Ok(None) };

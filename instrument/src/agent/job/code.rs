@@ -147,7 +147,8 @@ impl Tracer {
         if may_be_stale && self.relisting.spend(|| relist(code, tid)) == Some(true) {
             trace = self.unwind(code, tid, registers, stack);
         }
-        if trace.has_generated_code() && code.listings.is_due() && code.listings.update(code.space.generated_mut(), pid) {
+        if trace.has_generated_code() && code.listings.is_due() && code.listings.update(code.space.generated_mut(), pid)
+        {
             trace = self.unwind(code, tid, registers, stack);
         }
         code.listings.note_sample(trace.starts_in_nameless_code().then_some(registers.ip));

@@ -146,7 +146,13 @@ impl Job {
     }
 
     /// `script` is the thread's Python frames at the same instant, if they are known.
-    pub(super) fn trace(&mut self, tid: u32, registers: Registers, stack: &[u8], script: Option<Script>) -> Option<Trace> {
+    pub(super) fn trace(
+        &mut self,
+        tid: u32,
+        registers: Registers,
+        stack: &[u8],
+        script: Option<Script>,
+    ) -> Option<Trace> {
         // Time in a probe is not the job's own.
         let task = self.tasks.get(&tid).filter(|_| !self.trampolines.hold(registers.ip))?;
         let code = &mut self.processes.get_mut(&task.thread.pid)?.code;
@@ -155,7 +161,13 @@ impl Job {
     }
 
     /// Of a thread that was running `at` that instant.
-    pub(super) fn running_trace(&mut self, tid: u32, at: Duration, registers: Registers, stack: &[u8]) -> Option<Trace> {
+    pub(super) fn running_trace(
+        &mut self,
+        tid: u32,
+        at: Duration,
+        registers: Registers,
+        stack: &[u8],
+    ) -> Option<Trace> {
         let script = self.running_script(tid, at);
         self.trace(tid, registers, stack, script)
     }

@@ -47,7 +47,9 @@ impl Sampling {
         }
         if let Some(version) = self.job.tracer.take_unknown_python() {
             self.notices.tell("python", || {
-                format!("The frames of {version} cannot be read, so its native functions are shown; 3.9 to 3.15 can be.")
+                format!(
+                    "The frames of {version} cannot be read, so its native functions are shown; 3.9 to 3.15 can be."
+                )
             });
         }
         let is_last = is_final || self.job.processes.is_empty();

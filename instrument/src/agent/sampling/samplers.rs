@@ -188,7 +188,11 @@ impl Samplers {
             let is_fit = self.openings.get(&source).is_some_and(|opening| {
                 (1.0 / tolerance..=tolerance).contains(&(period / opening.period)) && now < opening.at + lifetime
             });
-            if !is_fit || perf.settings(source).is_none_or(|open| (open.stack_bytes, open.is_prompt) != (stack_bytes, is_prompt)) {
+            if !is_fit
+                || perf
+                    .settings(source)
+                    .is_none_or(|open| (open.stack_bytes, open.is_prompt) != (stack_bytes, is_prompt))
+            {
                 let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
                 // Loops over pages and arrays have even lengths.
                 perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes, is_prompt }), job);

@@ -100,7 +100,8 @@ impl Snapshots {
     pub(super) fn develop(&self, job: &mut Job, (id, tid): (ThreadId, u32), instant: Duration) -> Option<Seen> {
         let Camera { shutter, delay, ran, .. } = self.cameras.get(&id)?;
         let delay = (*delay)?;
-        let in_time = |at, registers, stack: &[u8]| (at < instant + delay).then(|| job.running_trace(tid, at, registers, stack));
+        let in_time =
+            |at, registers, stack: &[u8]| (at < instant + delay).then(|| job.running_trace(tid, at, registers, stack));
         match shutter.first(in_time).flatten() {
             Some(trace) => trace.map(Seen::Caught),
             // If its timer went off, it was in the kernel, of which an ordinary user gets no samples.

@@ -183,7 +183,8 @@ impl Waits {
         let pause =
             judged_at.saturating_sub(episode.first_seen).clamp(Duration::from_millis(20), Duration::from_secs(2));
         if at > *judged_at + pause {
-            let (pid, call, trace, first_seen) = (task.thread.pid, blockage.call, episode.trace.clone(), episode.first_seen);
+            let (pid, call, trace, first_seen) =
+                (task.thread.pid, blockage.call, episode.trace.clone(), episode.first_seen);
             let Cause { wait, target, awaiting } =
                 call::cause(job, (pid, tid), call, trace.as_ref(), &mut self.descriptors);
             let episode = Episode { trace, wait, target, first_seen, last_seen: Default::default() };
