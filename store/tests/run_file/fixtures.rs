@@ -1,4 +1,4 @@
-//! Real run files of `fixtures/ledger.c`, one of each format. Every later release must open them.
+//! Real run files of the programs in `fixtures/`, one of each format. Every later release must open them.
 
 use std::fs;
 use std::path::Path;
@@ -98,6 +98,23 @@ fn format_3_opens_whole() {
     assert_eq!(totals(&run), expected);
     assert_eq!((run.view.probes.len(), run.view.probes[0].sites[0].hits, run.view.events.len()), (2, 800, 1));
     assert!(run.view.profile.iter().flat_map(|row| &row.stack).any(|stack| !stack.own_loops().is_empty()));
+}
+
+#[test]
+fn format_4_opens_whole() {
+    let expected = [
+        "cpu in prepare gains 0.8624",
+        "mpi/late-sender in main gains 0.4140",
+        "58 cells, means 11.8350",
+        "94 usage, means 53.1504",
+        "mpirun.mpich -n 2 ./relay on example for 1.8366 s",
+        "74 profile rows, 10.7691 s, 517 frames",
+        "29 experiments, 69 decisions",
+        "1 phases, 7 lanes",
+    ];
+    let run = open(4);
+    assert_eq!(totals(&run), expected);
+    assert_eq!(run.view.messages.map(|messages| (messages.sent.messages, messages.total.samples)), Some((2000, 1635)));
 }
 
 #[test]
