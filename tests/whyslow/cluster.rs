@@ -211,7 +211,7 @@ fn a_rank_keeps_all_that_its_launcher_gave_it() {
     let script = format!(
         r#"trap '' PIPE USR1
         show() {{ echo in | ( echo $BASHPID >expected; exec "$@" sh -c '[ $$ = $(cat expected) ] && cat && env | grep -v ^_= &&
-            ls /proc/$$/fd && grep SigBlk /proc/$$/status && kill -PIPE $$ && kill -USR1 $$ && echo kept >&5' 5>&1 ) | cat; }}
+            ls /proc/$$/fd && grep SigBlk /proc/self/status && kill -PIPE $$ && kill -USR1 $$ && echo kept >&5' 5>&1 ) | cat; }}
         show env >alone; show {AGENT} >behind"#
     );
     fs::write(sandbox.path("script"), script).unwrap();

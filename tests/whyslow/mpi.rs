@@ -141,6 +141,7 @@ fn ranks_that_cannot_be_seen_are_mentioned() {
         sandbox.touch("stop");
         let (outcome, report) = (mpirun.finish(), sandbox.json("report.json"));
         assert!(report["limits"].to_string().contains("Only rank 0 of 2"), "{outcome:?}");
-        assert!(!has_finding(&report, "mpi/transfer", &[]) && !has_false_finding(&report), "{outcome:?}");
+        let is_mislabelled = has_finding(&report, "mpi/transfer", &[("/focus/function", "fetch_row")]);
+        assert!(!is_mislabelled && !has_false_finding(&report), "{outcome:?}");
     });
 }

@@ -96,7 +96,8 @@ impl Shell {
         self.await_restored();
         assert_runs(job);
         self.sandbox.touch("stop");
-        assert!(self.await_status(0).contains("Saved in"));
+        self.pty.wait_for("Saved in");
+        self.await_status(0);
         assert_eq!(self.sandbox.json("report.json")["complete"], true);
     }
 }
