@@ -90,7 +90,7 @@ fn tables_stay_small_for_ten_thousand_ranks_and_lose_nothing() {
     let ends = (0..SENT).flat_map(|key| {
         let (rank, to, tag) = (key as u32 / 10, Some(random.u32(..=key as u32 / 10)), key as i32);
         let receive = key.is_multiple_of(10).then(|| end(key, false, [1; 3]));
-        [MessageEnd { rank, to, tag, ..end(key, true, [0; 3]) }].into_iter().chain(receive)
+        [MessageEnd { rank, to, tag, ..end(key, true, [0, 0, key]) }].into_iter().chain(receive)
     });
     let mut ends = ends.collect::<Vec<_>>().into_iter();
     let sent = Volume { messages: 1000, bytes: 8000 };
