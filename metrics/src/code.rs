@@ -127,7 +127,9 @@ impl Stack {
     /// The runtime function that the job's own code called, such as `memcpy` or `fsync`.
     pub fn runtime_call(&self) -> Option<&Arc<Function>> {
         let below = &self.frames[self.own_depth()? + 1..];
-        below.iter().map(|frame| &frame.function).find(|function| function.is_named())
+        // A decorator's wrapper stands in front of the function that the user knows.
+        let is_wrapper = |frame: &Frame| frame.is_python() && frame.function.name.contains("<locals>");
+        below.iter().find(|frame| frame.function.is_named() && !is_wrapper(frame)).map(|frame| &frame.function)
     }
 
     pub fn passes_through(&self, function: &Arc<Function>) -> bool {

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
@@ -81,7 +82,7 @@ class Search:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        with self._events:
+        with closing(self._events):
             if error is not None and self._process.poll() is None:
                 try:
                     self.steer("leave")

@@ -60,8 +60,11 @@ pub(super) fn draft<'a>(search: &Search, ledger: &Ledger, explanation: &'a Expla
     } else {
         (place::describe_with_groups(narrowed, &spots, hypothesis, groups), is_broad)
     };
-    if experiment.metric == Metric::UserTime {
-        focus.libraries = libraries::beneath_python(&spots);
+    match experiment.metric {
+        Metric::UserTime => focus.libraries = libraries::beneath_python(&spots),
+        // The interpreter makes this call, and not the job's code.
+        Metric::GilWait => focus.call = None,
+        _ => {}
     }
     let slow_lanes = origin.iter().filter(|_| is_about_team && !is_about_ranks).flat_map(|origin| &origin.lanes);
     // Waits that are too small singly are found together, and go by the name of the largest.

@@ -181,6 +181,13 @@ pub(super) fn running_state(stack: &Stack) -> State {
     in_mpi.or(working).or_else(|| spinning_wait(stack).map(State::Spinning)).unwrap_or(State::User)
 }
 
+/// Python joins a thread by waiting on a lock, which only its own frames tell from any other.
+pub(super) fn is_python_join(stack: &Stack) -> bool {
+    let below = stack.frames().iter().rev().take_while(|frame| frame.function.runtime);
+    let mut in_threading = below.filter_map(|frame| frame.function.name.strip_prefix("threading."));
+    in_threading.any(|name| matches!(name, "Thread.join" | "join" | "_shutdown"))
+}
+
 /// What the code asked to wait on. A barrier may be built on a condition variable, so the outermost name decides
 /// the kind of wait, and the innermost one where the futex lies.
 pub(super) fn primitive(stack: &Stack) -> Option<(Wait, &'static Primitive)> {
