@@ -24,7 +24,12 @@ def program() -> str:
 
 def output(*arguments: StrPath) -> str:
     done = subprocess.run(
-        [program(), *arguments], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+        [program(), *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
     )
     if done.returncode != 0:
         raise Error(done.stderr.strip().removeprefix("whyslow: ") or f"whyslow ended with status {done.returncode}")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, final
 
 from . import _runs
 from ._command import Error, StrPath, program
@@ -20,6 +19,7 @@ Event = dict[str, Any]
 POLL_S = 0.02
 
 
+@final
 class Search:
     """Made by `run` or `attach`. Iterating gives each event as it comes, until the search ends.
 
@@ -31,10 +31,10 @@ class Search:
     pid: int
     """The job's first process."""
 
-    def __init__(self, before: Sequence[str], after: Sequence[StrPath], **popen: Any) -> None:
+    def __init__(self, before: Sequence[StrPath], after: Sequence[StrPath], **popen: Any) -> None:
         # A file, unlike a pipe, loses no event however late it is read.
         with tempfile.NamedTemporaryFile(prefix="whyslow-", suffix=".jsonl") as named:
-            self._events = open(named.name, "rb")
+            self._events = Path(named.name).open("rb")  # noqa: SIM115 (it lasts as long as the search)
             try:
                 self._process = subprocess.Popen([program(), *before, "--events", named.name, *after], **popen)
                 start = self._next()
@@ -103,9 +103,9 @@ def run(
     """Starts `command` under a search. `options` are those of `whyslow run`; the rest are as for `Popen`."""
     if isinstance(command, str):
         raise Error('give the command as a list, such as ["./job", "input"]')
-    return Search(["run", *map(os.fspath, options)], ["--", *command], cwd=cwd, env=env, stdout=stdout, stderr=stderr)
+    return Search(["run", *options], ["--", *command], cwd=cwd, env=env, stdout=stdout, stderr=stderr)
 
 
 def attach(pid: int, *, options: Sequence[StrPath] = (), stderr: IO[Any] | int | None = None) -> Search:
     """Searches a running process until it ends, or until `steer("leave")`."""
-    return Search(["attach", *map(os.fspath, options)], [str(pid)], stderr=stderr)
+    return Search(["attach", *options], [str(pid)], stderr=stderr)

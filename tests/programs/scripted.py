@@ -7,6 +7,8 @@ import threading
 import time
 import zlib
 
+NOISE = os.urandom(1 << 18)
+
 
 def count_up():
     total = 0
@@ -19,8 +21,8 @@ def await_reply():
     time.sleep(0.02)  # asleep
 
 
-def squeeze(data=os.urandom(1 << 18)):
-    zlib.compress(data)
+def squeeze():
+    zlib.compress(NOISE)
 
 
 def transform():
