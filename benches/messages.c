@@ -1,8 +1,16 @@
-/* Two ranks swap 1,024 messages of eight bytes, and then compute for about 200 µs. Rank 0 prints how long it took. */
+/* Two ranks swap 1,024 messages of eight bytes, and then compute for about 200 µs.
+   Rank 0 prints how long it took, both ranks' processor time, and when it ended. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
+
+static double seconds_on(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec + now.tv_nsec / 1e9;
+}
 
 __attribute__((noinline)) static void swap(int other) {
   double value = 0;
@@ -30,6 +38,8 @@ int main(int count, char **words) {
     swap(1 - rank);
     compute(steps);
   }
-  if (rank == 0) printf("%.6f\n", MPI_Wtime() - start);
+  double elapsed = MPI_Wtime() - start, used = seconds_on(CLOCK_PROCESS_CPUTIME_ID), all_used;
+  MPI_Reduce(&used, &all_used, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+  if (rank == 0) printf("%.6f %.6f %.6f\n", elapsed, all_used, seconds_on(CLOCK_REALTIME));
   MPI_Finalize();
 }

@@ -95,5 +95,5 @@ fn run(folder: &Path, mpi: &str, options: Option<&[&str]>, size: [u64; 2]) -> Re
         awake = messages.map(|view| 1.0 - view.dormant.messages as f64 / view.sent.messages as f64);
         fs::remove_file(run_file)?;
     }
-    Ok(Trial { elapsed_s: String::from_utf8(output.stdout)?.trim().parse()?, awake })
+    Ok(Trial { elapsed_s: String::from_utf8(output.stdout)?.split(' ').next().unwrap_or_default().parse()?, awake })
 }

@@ -231,6 +231,14 @@ impl Gauges {
         }
     }
 
+    /// The lack of a finding says nothing of a hypothesis that was not tested.
+    pub(crate) fn doubt(&self, readings: &mut [Option<Reading>], is_untested: impl Fn(&str) -> bool) {
+        for (watch, reading) in self.watches.iter().zip(readings) {
+            let Subject::Finding(family, _) = &watch.gauge.subject else { continue };
+            reading.take_if(|reading| reading.value == 0.0 && family.first().is_some_and(|name| is_untested(name)));
+        }
+    }
+
     /// Until the run is over, a window that is not yet full gives only a finding or a variable's value.
     pub(crate) fn read(&self, now_s: f64, has_finished: bool) -> Vec<Option<Reading>> {
         let is_full = |watch: &Watch| now_s >= watch.gauge.window_s;

@@ -6,7 +6,7 @@ use whyslow_consultant::Reading;
 use whyslow_store::{ActionRecord, Conduct, RuleRecord, SensorChange};
 
 use crate::condition::{Degree, UNKNOWN};
-use crate::sensor::unit_of;
+use crate::sensor::{Sensor, unit_of};
 use crate::{Action, Contract, Rule};
 
 /// Of a longer record, the first half and the latest are kept.
@@ -36,8 +36,8 @@ struct Standing {
     is_violated: bool,
     acted_at_s: Option<f64>,
     has_failed_the_run: bool,
-    /// By actuator. The same failure is recorded once in a violation.
-    failures: BTreeMap<String, String>,
+    /// The latest, by actuator. A failure, or a setting that changes nothing, is not recorded twice running.
+    outcomes: BTreeMap<String, String>,
 }
 
 pub struct Keeper {
@@ -73,10 +73,15 @@ impl Keeper {
     pub fn judge(&mut self, now_s: f64, readings: &[Option<Reading>]) -> Vec<Deed> {
         self.has_read.iter_mut().zip(readings).for_each(|(has_read, reading)| *has_read |= reading.is_some());
         let degrees = self.contract.sensors.iter().zip(readings).map(|(sensor, reading)| sensor.degree(*reading));
+        let likeliest = |(sensor, reading): (&Sensor, &Option<Reading>)| {
+            sensor.degree(reading.map(|it| Reading::exactly(it.value)))
+        };
+        let likeliest = Vec::from_iter(self.contract.sensors.iter().zip(readings).map(likeliest));
         let (degrees, mut deeds): (Vec<Degree>, _) = (degrees.collect(), Vec::new());
         for index in 0..self.contract.rules.len() {
             let degree = self.contract.rules[index].condition.degree(&degrees);
-            let is_due = self.follow(index, degree, now_s);
+            let is_fine = self.contract.rules[index].condition.degree(&likeliest)[1] == 0.0;
+            let is_due = self.follow(index, degree, is_fine, now_s);
             self.note_aftermath(index, is_due, now_s, readings);
             if is_due {
                 deeds.extend(self.deeds(index, degree[0], now_s, readings));
@@ -86,21 +91,21 @@ impl Keeper {
     }
 
     /// A violation begins at the trigger and lasts until all is fine, so it does not flap. Says whether to act.
-    fn follow(&mut self, index: usize, degree @ [least, most]: Degree, now_s: f64) -> bool {
+    fn follow(&mut self, index: usize, degree @ [least, _]: Degree, is_fine: bool, now_s: f64) -> bool {
         let (rule, standing) = (&self.contract.rules[index], &mut self.standings[index]);
         let record = &mut self.conduct.rules[index];
         if degree != UNKNOWN {
             record.highest_degree = Some(record.highest_degree.map_or(least, |highest| highest.max(least)));
         }
-        let is_violated = if standing.is_violated { most > 0.0 } else { least >= rule.trigger };
+        let is_violated = if standing.is_violated { !is_fine } else { least >= rule.trigger };
         if std::mem::replace(&mut standing.is_violated, is_violated) != is_violated {
             self.turns.push(Turn { rule: rule.name.clone(), is_violated, degree: least });
-            standing.failures.clear();
+            standing.outcomes.clear();
             if is_violated && record.violated.len() < MOST_SPANS {
                 record.violated.push([now_s; 2]);
             }
         }
-        if let Some([_, end_s]) = record.violated.last_mut().filter(|_| is_violated) {
+        if let Some([_, end_s]) = record.violated.last_mut().filter(|_| is_violated && degree != UNKNOWN) {
             *end_s = now_s;
         }
         let has_cooled = standing.acted_at_s.is_none_or(|at_s| now_s - at_s >= rule.cooldown_s);
@@ -146,14 +151,13 @@ impl Keeper {
         outcome: Result<String, String>,
     ) -> Option<ActionRecord> {
         let index = self.contract.rules.iter().position(|rule| rule.name == record.rule)?;
-        let failures = &mut self.standings[index].failures;
-        let record = match outcome {
-            Ok(outcome) => ActionRecord { outcome, ..record },
-            Err(why) if failures.insert(record.actuator.clone(), why.clone()).as_ref() == Some(&why) => return None,
-            Err(why) => {
-                ActionRecord { outcome: format!("could not {}: {why}", action.intent()), failed: true, ..record }
-            }
-        };
+        let failed = outcome.is_err();
+        let outcome = outcome.unwrap_or_else(|why| format!("could not {}: {why}", action.intent()));
+        let last = self.standings[index].outcomes.insert(record.actuator.clone(), outcome.clone());
+        if last.as_ref() == Some(&outcome) && (failed || matches!(action, Action::Set(_))) {
+            return None;
+        }
+        let record = ActionRecord { outcome, failed, ..record };
         if let (Action::Fail(status), false) = (action, self.conduct.dry_run) {
             self.conduct.status.get_or_insert(status);
         }

@@ -52,7 +52,7 @@ impl Code {
         let function = |name, runtime| Arc::new(Function { name, module: file.clone(), runtime });
         Some(Self {
             as_runtime: function(origin.qualify(&name), true),
-            as_own: function(name, false),
+            as_own: function(own_name(&name).into(), false),
             origin,
             file: file.into(),
             first_line: header.first_line,
@@ -76,6 +76,15 @@ impl Code {
 
     pub(crate) fn size(&self) -> usize {
         3 * self.file.len() + 2 * self.as_runtime.name.len() + self.line_table.len() + 256
+    }
+}
+
+/// A nested function goes by its own name, as it does before 3.11, and a comprehension by its function's, as from 3.12.
+fn own_name(qualified: &str) -> &str {
+    match qualified.rsplit_once(".<locals>.") {
+        Some((outer, "<genexpr>" | "<listcomp>" | "<setcomp>" | "<dictcomp>")) => own_name(outer),
+        Some((_, inner)) if !inner.starts_with('<') => inner,
+        _ => qualified,
     }
 }
 

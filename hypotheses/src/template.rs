@@ -26,6 +26,10 @@ pub enum Fact {
     Library,
     /// The part of that computing that the interpreter does, if that is most of it.
     Interpreted,
+    /// The function, if a JIT made it and gave it a name.
+    Generated,
+    /// Code that a JIT made, and gave no name.
+    Nameless,
     Object,
     /// The process at the other end of the object.
     Peer,

@@ -16,6 +16,8 @@ use crate::pauser::{Process, Tree};
 use crate::probing::{Column, Family};
 use crate::sys::{commands, niceness};
 
+const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
 pub struct Actuator {
     tree: Tree,
     family: Family,
@@ -110,10 +112,19 @@ fn rewrite(tid: u32, address: u64, column: &Column, change: impl Fn(f64) -> f64)
         return Err("its memory cannot be read; `whyslow doctor` says why".into());
     }
     let old = column.number(u64::from_le_bytes(bytes));
-    let wanted = change(old);
-    let bits = column.bits(wanted).filter(|_| old.is_finite()).ok_or_else(|| format!("{wanted} does not fit in it"))?;
+    let is_whole = !matches!(column.format, Format::Float | Format::Double);
+    // A small factor must still move a whole number.
+    let wanted = match change(old) {
+        wanted if is_whole && wanted > old => wanted.ceil(),
+        wanted if is_whole => wanted.floor(),
+        wanted => wanted,
+    };
+    if !old.is_finite() || (is_whole && old.abs().max(wanted.abs()) >= LARGEST_EXACT) {
+        return Err("the number is too large to work with exactly".into());
+    }
+    let bits = column.bits(wanted).ok_or_else(|| format!("{wanted} does not fit in it"))?;
     if column.number(bits) == old {
-        return Err(format!("it stays at {old}"));
+        return Ok(format!("left {} at {old}", column.label));
     }
     let remote = [RemoteIoVec { base: address as usize, len: size }];
     match process_vm_writev(Pid::from_raw(tid.cast_signed()), &[IoSlice::new(&bits.to_le_bytes()[..size])], &remote) {

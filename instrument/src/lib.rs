@@ -3,6 +3,8 @@
 mod acting;
 mod agent;
 mod doctor;
+#[cfg(test)]
+mod fuzzing;
 mod launch;
 mod pauser;
 mod probing;

@@ -7,6 +7,11 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
+/// The module of code that a JIT has listed.
+pub const GENERATED_CODE: &str = "[generated code]";
+/// The name, and the module, of code that is in no file and no list.
+pub const NAMELESS_CODE: &str = "[anonymous code]";
+
 /// A function, known by its name and module so that it is the same in every process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Function {

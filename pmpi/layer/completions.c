@@ -39,10 +39,24 @@ ENTRY(Request_free, NONE_TRACKED, request) {
 #define OUT(pointer) (*(int *)(pointer))
 
 COMPLETION(Wait, true, 1, 1, 0, requests)
-COMPLETION(Waitall, true, count, (int)count, 0, count, requests)
 COMPLETION(Waitany, true, count, 1, index, count, requests, index)
 COMPLETION(Waitsome, true, count, OUT(done), indices, count, requests, done, indices)
 COMPLETION(Test, false, 1, OUT(flag) != 0, 0, requests, flag)
 COMPLETION(Testall, false, count, OUT(flag) ? (int)count : 0, 0, count, requests, flag)
 COMPLETION(Testany, false, count, OUT(flag) != 0, index, count, requests, index, flag)
 COMPLETION(Testsome, false, count, OUT(done), indices, count, requests, done, indices)
+
+ENTRY(Waitall, NONE_TRACKED, count, requests, statuses) {
+  struct completion call;
+  call.count = (int)count;
+  call.requests = requests;
+  call.statuses = statuses;
+  if (!claim(&call, true)) return next(count, requests, statuses);
+  int result = next(count, requests, call.statuses);
+  word communicator;
+  int error = result == SUCCESS && call.statuses != statuses ? hidden_error(&call, &communicator) : SUCCESS;
+  settle(&call, result | error, (int)count, NULL);
+  if (error == SUCCESS) return result;
+  layer.mpi.Comm_call_errhandler(communicator, error);
+  return layer.abi.error_in_status;
+}

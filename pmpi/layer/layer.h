@@ -25,9 +25,11 @@ struct abi {
   /* MPICH's handles are ints, and the rest of their word is junk. */
   word handle_mask;
   size_t handle_bytes, status_bytes;
-  /* In ints. The tag follows. */
+  /* In ints. The tag and the error follow. */
   size_t source_at;
   int any_source, no_process;
+  /* MPI_ERR_IN_STATUS, where `hidden_error` applies. */
+  int error_in_status;
   word no_status, world, self, null_communicator, byte;
 };
 
@@ -37,7 +39,7 @@ struct mpi {
   int (*Comm_group)(word, word *), (*Comm_remote_group)(word, word *), (*Group_free)(word *);
   int (*Group_translate_ranks)(word, int, const int *, word, int *);
   int (*Type_size_x)(word, int64_t *), (*Get_elements_x)(const void *, word, int64_t *);
-  int (*Test_cancelled)(const void *, int *), (*Query_thread)(int *);
+  int (*Test_cancelled)(const void *, int *), (*Query_thread)(int *), (*Comm_call_errhandler)(word, int);
 };
 
 /* The messages that one rank sends to another with one tag. They arrive in order, so both ends can number them. */
@@ -212,6 +214,9 @@ struct completion {
 };
 /* False if the call is of no interest. Otherwise `settle` must follow it. */
 bool claim(struct completion *, bool waits);
+/* Open MPI's Waitall reports a persistent request that had already failed only if it is given no statuses. This finds
+   such an error in those that the layer gave it. */
+int hidden_error(const struct completion *, word *communicator);
 /* The call completed `count` requests: those at `indices`, or else the first. */
 void settle(struct completion *, int result, int count, const int *indices);
 

@@ -108,6 +108,19 @@ static size_t gather(struct completion *call, int count, const int *indices) {
   return done;
 }
 
+int hidden_error(const struct completion *call, word *communicator) {
+  int error = SUCCESS;
+  if (!layer.abi.error_in_status || !enter()) return error;
+  for (size_t each = 0; each < (size_t)call->count && error == SUCCESS; each++) {
+    const struct operation *operation = call->operations[each];
+    if (!operation || !operation->is_persistent) continue;
+    error = ((const int *)(call->statuses + each * layer.abi.status_bytes))[layer.abi.source_at + 2];
+    *communicator = operation->communicator->handle;
+  }
+  leave();
+  return error;
+}
+
 void settle(struct completion *call, int result, int count, const int *indices) {
   if (enter()) {
     if (result == SUCCESS) {

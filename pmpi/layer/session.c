@@ -36,7 +36,7 @@ static bool learn_abi(word library) {
   if (strstr(version, "Open MPI")) {
     layer.abi = (struct abi){
         .handle_mask = UINTPTR_MAX, .handle_bytes = sizeof(word), .status_bytes = 16 + sizeof(size_t), .source_at = 0,
-        .any_source = -1, .no_process = -2, .no_status = 0,
+        .any_source = -1, .no_process = -2, .no_status = 0, .error_in_status = 18,
         .world = variable("ompi_mpi_comm_world", library), .self = variable("ompi_mpi_comm_self", library),
         .null_communicator = variable("ompi_mpi_comm_null", library), .byte = variable("ompi_mpi_byte", library)};
   } else if (strstr(version, "MPICH")) {
@@ -49,7 +49,7 @@ static bool learn_abi(word library) {
   return layer.abi.world && layer.abi.self && layer.abi.null_communicator && layer.abi.byte && FIND(Comm_rank) &&
          FIND(Comm_test_inter) && FIND(Comm_group) && FIND(Comm_remote_group) && FIND(Group_free) &&
          FIND(Group_translate_ranks) && FIND(Type_size_x) && FIND(Get_elements_x) && FIND(Test_cancelled) &&
-         FIND(Query_thread);
+         FIND(Query_thread) && FIND(Comm_call_errhandler);
 }
 
 /* The address is "/proc/PID/fd/N NAME". On another host, or once whyslow has gone, that path may be anything. */

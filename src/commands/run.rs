@@ -72,7 +72,8 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     let halt = search.follow(&ended);
     if halt == Halt::Left {
         search.conclude(Coverage::Left, None);
-        return leave(&job, target.pid, watching.is_ok() && ended.try_recv() == Err(TryRecvError::Disconnected));
+        let has_ended = watching.is_ok() && ended.try_recv() == Err(TryRecvError::Disconnected);
+        return leave(&job, target.pid, has_ended, search.chosen_status());
     }
     // The agent can see the job go before its status arrives.
     let ends_too = || ended.recv_timeout(STATUS_DELAY) == Err(RecvTimeoutError::Disconnected);
@@ -83,19 +84,24 @@ pub(super) fn launch(options: &SearchOptions, command: &[OsString], words: Vec<S
     let status = job.wait().context("cannot learn how the job ended")?;
     search.conclude(if watching.is_ok() && saw_the_end { Coverage::Whole } else { Coverage::Failed }, ending(status));
     console::flush();
-    job.exit_alike(search.chosen_status().map_or(status, |chosen| ExitStatus::from_raw(i32::from(chosen) << 8)))
+    job.exit_alike(overruled(status, search.chosen_status()))
 }
 
 /// The job may have ended while the report was written, and then its status must not be lost.
-fn leave(job: &Job, pid: u32, has_ended: bool) -> anyhow::Result<ExitCode> {
+fn leave(job: &Job, pid: u32, has_ended: bool, chosen: Option<u8>) -> anyhow::Result<ExitCode> {
     if has_ended {
         console::flush();
-        job.exit_alike(job.wait().context("cannot learn how the job ended")?);
+        job.exit_alike(overruled(job.wait().context("cannot learn how the job ended")?, chosen));
     }
     console::print(format!("whyslow: the job is still running, as process {pid}"));
     console::flush();
     job.leave();
-    Ok(ExitCode::from(LEFT_RUNNING))
+    Ok(ExitCode::from(chosen.unwrap_or(LEFT_RUNNING)))
+}
+
+/// A contract may have chosen another status.
+fn overruled(status: ExitStatus, chosen: Option<u8>) -> ExitStatus {
+    chosen.map_or(status, |chosen| ExitStatus::from_raw(i32::from(chosen) << 8))
 }
 
 fn ending(status: ExitStatus) -> Option<Ending> {

@@ -46,11 +46,13 @@ impl Agents {
         let origin = Instant::now();
         let (listener, ticket) = Listener::open(options.listen, terms, origin).context("cannot listen for agents")?;
         let file = ticket.publish(file).with_context(|| format!("cannot write {} for the agents", file.display()))?;
+        let mut merger = Merger::default();
+        merger.name_host(FRONT_END, "the front end");
         Ok(Self {
             listener,
             file: Some(file),
             origin,
-            merger: Merger::default(),
+            merger,
             hosts: BTreeMap::new(),
             has_had_hosts: false,
             has_had_probes: false,

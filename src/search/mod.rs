@@ -107,6 +107,7 @@ impl Search {
     /// Searches until `end` gives a message or is closed, and then switches everything off.
     pub(crate) fn follow(&mut self, end: &Receiver<()>) -> Halt {
         let search = || {
+            self.stream.start(&self.info, self.recorder.path());
             let halt = self.take_batches(end);
             self.await_other_hosts();
             halt

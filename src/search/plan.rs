@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
         let launch = || {
             let enforcer = enforcer(self.contract, self.options, (target.pid, reaper), recorder.path())?;
             let file = self.event_stream.map(Destination::into_stream).transpose()?;
-            let stream = file.map(|file| Stream::open(file, &info, recorder.path())).transpose()?.unwrap_or_default();
+            let stream = file.map(Stream::open).transpose()?.unwrap_or_default();
             anyhow::Ok((enforcer, stream, Instant::now(), Agent::start(target, stopper, measuring)?))
         };
         let calls = socket::listen(recorder.path()).ok();

@@ -29,18 +29,24 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn open(mut file: File, info: &RunInfo, run_file: &Path) -> io::Result<Self> {
+    pub(super) fn open(mut file: File) -> io::Result<Self> {
         let ((sender, lines), (writing, written)) = (bounded::<String>(QUEUE_LENGTH), bounded(0));
         thread::Builder::new().name("events".into()).spawn(move || {
             whyslow_instrument::allow_background_writes();
             let _ = lines.iter().try_for_each(|line| console::write_patiently(&mut file, line.as_bytes()));
             drop(writing);
         })?;
-        let (mut stream, run) = (Self { writer: Some((sender, written)), lost: 0 }, path::absolute(run_file)?);
-        let start =
-            || json!({ "format": FORMAT, "run": run.to_string_lossy(), "pid": info.pid, "command": info.command });
-        stream.tell("start", 0.0, start);
-        Ok(stream)
+        Ok(Self { writer: Some((sender, written)), lost: 0 })
+    }
+
+    /// Call it once the job has started.
+    pub(super) fn start(&mut self, info: &RunInfo, run_file: &Path) {
+        let run = path::absolute(run_file).unwrap_or_else(|_| run_file.into());
+        self.tell(
+            "start",
+            0.0,
+            || json!({ "format": FORMAT, "run": run.to_string_lossy(), "pid": info.pid, "command": info.command }),
+        );
     }
 
     /// `fields` makes an object. Events that find no room are counted by a later one.

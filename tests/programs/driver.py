@@ -29,3 +29,4 @@ assert search.wait() == 0 and kinds[-1] == "end" and {"experiment", "measurement
 assert search.report()["summary"]["threshold"] == 0.2
 assert [row["command"] for row in search.rows("commands")] == ["threshold 20%"]
 assert "status 125" in refusal(lambda: whyslow.run(["true"], options=["--budget", "0"]))
+assert "status 127" in refusal(lambda: whyslow.run(["./absent"]))

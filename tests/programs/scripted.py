@@ -7,6 +7,7 @@ import threading
 import time
 import zlib
 
+TABLE_LOCK = threading.Lock()
 NOISE = os.urandom(1 << 18)
 
 
@@ -19,6 +20,12 @@ def count_up():
 
 def await_reply():
     time.sleep(0.02)  # asleep
+
+
+def hold_table():
+    with TABLE_LOCK:
+        await_reply()
+    time.sleep(0.001)
 
 
 def squeeze():
@@ -36,12 +43,13 @@ def repeat(work):
         work()
 
 
-def side_by_side(kind):
-    workers = [kind(target=repeat, args=[count_up]) for _ in range(2)]
+def side_by_side(kind, work):
+    workers = [kind(target=repeat, args=[work]) for _ in range(2)]
     [worker.start() for worker in workers]
     [worker.join() for worker in workers]
 
 
 if __name__ == "__main__":
     kinds = {"threads": threading.Thread, "processes": multiprocessing.Process}
-    side_by_side(kinds[sys.argv[1]]) if sys.argv[1] in kinds else repeat(globals()[sys.argv[1]])
+    work = globals()[sys.argv[1]]
+    side_by_side(kinds[sys.argv[2]], work) if sys.argv[2:] else repeat(work)

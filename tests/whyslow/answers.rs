@@ -157,28 +157,32 @@ impl Quota {
         )
     }
 
-    fn admit(&self, pid: Pid) {
-        fs::write(self.0.join("cgroup.procs"), pid.to_string()).unwrap();
+    /// Into the group itself, or into a child of it that has no quota of its own.
+    fn admit(&self, pid: Pid, child: &str) {
+        fs::create_dir_all(self.0.join(child)).unwrap();
+        fs::write(self.0.join(child).join("cgroup.procs"), pid.to_string()).unwrap();
     }
 }
 
 impl Drop for Quota {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
+        let _ = (fs::remove_dir(self.0.join("child")), fs::remove_dir(&self.0));
     }
 }
 
 #[test]
-fn cpu_quota() {
-    let sandbox = Sandbox::alone(&["hot", "sleeper"]);
-    let Some(quota) = Quota::create() else { return skip("no cgroup with a CPU quota can be made", false) };
-    let mut whyslow = sandbox.start("./sleeper admitted; whyslow run --json report.json -- ./hot stop");
-    quota.admit(whyslow.pid());
-    sandbox.touch("admitted");
-    wait_until("the quota is noticed", || whyslow.stderr().contains("quota") || has_ended(whyslow.pid()));
-    sandbox.touch("stop");
-    let outcome = whyslow.finish();
-    assert!(has_finding(&sandbox.json("report.json"), "wait/processor/throttled", &[]), "{}", outcome.stderr);
+fn cpu_quota_of_the_group_or_an_ancestor() {
+    for child in ["", "child"] {
+        let sandbox = Sandbox::alone(&["hot", "sleeper"]);
+        let Some(quota) = Quota::create() else { return skip("no cgroup with a CPU quota can be made", false) };
+        let mut whyslow = sandbox.start("./sleeper admitted; whyslow run --json report.json -- ./hot stop");
+        quota.admit(whyslow.pid(), child);
+        sandbox.touch("admitted");
+        wait_until("the quota is noticed", || whyslow.stderr().contains("quota") || has_ended(whyslow.pid()));
+        sandbox.touch("stop");
+        let outcome = whyslow.finish();
+        assert!(has_finding(&sandbox.json("report.json"), "wait/processor/throttled", &[]), "{}", outcome.stderr);
+    }
 }
 
 fn perf_events_held_by(pid: Pid) -> usize {

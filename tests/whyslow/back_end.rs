@@ -11,7 +11,7 @@ pub(crate) enum BackEnd {
 impl BackEnd {
     /// Asking takes a sandbox, so it must come before the test makes its own.
     pub(crate) fn available() -> Vec<Self> {
-        if Sandbox::new(&[]).check("whyslow doctor").stdout.contains("ok  perf events") {
+        if Sandbox::out_of_turn(&[]).check("whyslow doctor").stdout.contains("ok  perf events") {
             return vec![Self::Perf, Self::Stops];
         }
         skip("in part: this machine refuses perf events to ordinary users", false);

@@ -124,6 +124,9 @@ fn fail_on_is_a_gate() {
     with_doubling(|scale| {
         let gate = |on| sandbox.run(&format!("whyslow run --budget {AMPLE_BUDGET} --fail-on {on} -- sleep {scale}"));
         assert!(gate("wait/disk").status.success());
+        let untested =
+            sandbox.check("echo prune wait >script; whyslow run --script script --fail-on wait/sleep -- sleep 1");
+        assert!(untested.stderr.contains("never judged"), "{untested:?}");
         let outcome = gate("wait");
         (outcome.status.code() == Some(123)).then_some(()).ok_or(format!("{outcome:?}"))
     });

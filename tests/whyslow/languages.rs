@@ -72,7 +72,22 @@ fn threads_wait_for_the_gil_and_its_holder_is_named() {
     let sandbox = sandbox();
     for python in pythons() {
         let details = [("/focus/function", "count_up"), ("/cause/function", "count_up")];
-        check(&sandbox, &format!("{python} scripted.py threads"), "wait/lock/gil", &details);
+        check(&sandbox, &format!("{python} scripted.py count_up threads"), "wait/lock/gil", &details);
+    }
+}
+
+#[test]
+fn a_join_leads_to_the_threads_that_sleep_and_a_lock_is_a_lock() {
+    let sandbox = sandbox();
+    for python in pythons() {
+        check(
+            &sandbox,
+            &format!("{python} scripted.py await_reply threads"),
+            "wait/sleep",
+            &[("/focus/function", "await_reply")],
+        );
+        let details = [("/focus/function", "hold_table"), ("/cause/function", "await_reply")];
+        check(&sandbox, &format!("{python} scripted.py hold_table threads"), "wait/lock", &details);
     }
 }
 
@@ -80,7 +95,7 @@ fn threads_wait_for_the_gil_and_its_holder_is_named() {
 fn processes_are_followed_and_share_no_gil() {
     let sandbox = sandbox();
     for python in pythons() {
-        Trial::new(&sandbox, &format!("{python} scripted.py processes"))
+        Trial::new(&sandbox, &format!("{python} scripted.py count_up processes"))
             .forbid(|report| has_finding(report, "wait/lock/gil", &[]))
             .until(|report| has_finding(report, "cpu", &[("/focus/function", "count_up")]));
     }
@@ -100,16 +115,15 @@ fn an_unknown_version_has_native_frames_and_says_so() {
 
 #[test]
 fn generated_code_is_named_from_a_perf_map_or_a_jitdump_or_else_the_flag_is_given() {
-    let sandbox = Sandbox::alone(&[]);
+    let sandbox = Sandbox::alone(&["jit"]);
     fs::write(sandbox.path("hot.js"), HOT_JAVASCRIPT).unwrap();
     // Wherever it is installed, the user may have no way there.
     let node = env::split_paths(&env::var_os("PATH").unwrap()).map(|dir| dir.join("node")).find(|it| it.exists());
     assert!(std::process::Command::new("cp").arg(node.unwrap()).arg(sandbox.path("bin")).status().unwrap().success());
-    for flag in ["--perf-basic-prof", "--perf-prof"] {
-        let job = format!("node {flag} hot.js");
-        let verdict = Trial::new(&sandbox, &job).until(|it| has_finding(it, "cpu", &[("/focus/function", "mixBits")]));
-        let _ = fs::remove_file(format!("/tmp/perf-{}.map", verdict.report["pid"]));
-    }
+    let names = |function| move |report: &Value| has_finding(report, "cpu", &[("/focus/function", function)]);
+    let verdict = Trial::new(&sandbox, "node --perf-basic-prof hot.js").until(names("mixBits"));
+    let _ = fs::remove_file(format!("/tmp/perf-{}.map", verdict.report["pid"]));
+    Trial::new(&sandbox, "./jit").until(names("count_down"));
     let verdict = Trial::new(&sandbox, "node hot.js").until(|report| has_finding(report, "cpu", &[]));
     assert!(verdict.report["limits"].to_string().contains("--perf-basic-prof"), "{}", verdict.stderr);
 }

@@ -156,3 +156,12 @@ fn a_job_without_a_known_mpi_is_left_alone_and_the_report_says_so() {
     let refusal = sandbox.run("whyslow attach --messages $$");
     assert!(!refusal.status.success() && refusal.stderr.contains("--messages needs `whyslow run`"), "{refusal:?}");
 }
+
+#[test]
+fn an_error_reaches_a_program_that_ignores_its_statuses() {
+    on_each_mpi("truncated.c", |sandbox, launcher| {
+        for whyslow in ["", "whyslow run --messages=all --"] {
+            assert_eq!(sandbox.check(&format!("{whyslow} {launcher} ./truncated")).stdout, "error in status\n");
+        }
+    });
+}

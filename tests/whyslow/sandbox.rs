@@ -38,6 +38,11 @@ impl Sandbox {
         Self { _turn: (None, Some(turn)), folder: furnish(programs) }
     }
 
+    /// For a moment's work in a test that may have its turn already.
+    pub(crate) fn out_of_turn(programs: &[&str]) -> Self {
+        Self { _turn: (None, None), folder: furnish(programs) }
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -76,6 +76,11 @@ impl<'a> Trial<'a> {
         Self { wrapper: back_end.wrapper(), ..self }
     }
 
+    /// Words for the shell, before `whyslow`.
+    pub(crate) fn under(self, wrapper: &'a str) -> Self {
+        Self { wrapper, ..self }
+    }
+
     pub(crate) fn options(self, options: &'a str) -> Self {
         Self { options, ..self }
     }

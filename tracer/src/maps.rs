@@ -33,7 +33,7 @@ pub fn parse(text: &[u8]) -> impl Iterator<Item = Mapping> {
         let (offset, _device, inode) = (hex(next()?)?, next()?, next()?.parse().ok()?);
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         Some(Mapping {
-            range: hex(start)?..hex(end)?,
+            range: Some(hex(start)?..hex(end)?).filter(|range| !range.is_empty())?,
             is_executable: permissions.contains('x'),
             is_shared: permissions.contains('s'),
             offset,

@@ -50,6 +50,8 @@ pub enum TicketError {
     InUse,
     #[error("other users can open it, so its secret is none; put it on a file system that keeps mode 0600")]
     Exposed,
+    #[error("it is another user's, and so is the search that it leads to; run the agent as that user")]
+    Strangers,
     #[error("whyslow {0} wrote it, and this is {VERSION}; use one release on all hosts")]
     OtherRelease(String),
 }
@@ -62,6 +64,9 @@ impl Ticket {
     pub fn read(path: &Path) -> Result<Self, TicketError> {
         let (file, header, text) = open(path)?;
         require_private(&file)?;
+        if file.metadata()?.uid() != nix::unistd::geteuid().as_raw() {
+            return Err(TicketError::Strangers);
+        }
         if header.whyslow_agents != VERSION {
             return Err(TicketError::OtherRelease(header.whyslow_agents.escape_debug().collect()));
         }

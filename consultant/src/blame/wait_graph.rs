@@ -208,7 +208,7 @@ impl<'a> WaitGraph<'a> {
         let awaited = match node.waiting().map(|waiting| &waiting.awaited) {
             Some(Awaited::Thread(id)) => self.matching(chain, |other| other.member.thread.id == *id),
             Some(Awaited::Processes(processes)) => self.leaders(processes, chain),
-            Some(Awaited::Sibling) => self.still_working(node.process(), chain),
+            Some(Awaited::Sibling) => self.awaited_siblings(node, chain),
             Some(Awaited::Outside) | None => Vec::new(),
         };
         if awaited.is_empty() && !node.is_active() { self.workers_of_idler(node, chain) } else { awaited }
@@ -226,6 +226,16 @@ impl<'a> WaitGraph<'a> {
             leaders = self.preferring(leaders, family_works);
         }
         self.preferring(leaders, |node| !node.is_held_up())
+    }
+
+    /// A join or a lock ends only by a sibling's doing, so where all of them sleep, the sleepers are not heartbeats.
+    fn awaited_siblings(&self, waiter: &Node, chain: &[usize]) -> Vec<usize> {
+        let working = self.still_working(waiter.process(), chain);
+        let is_sleeper = |node: &Node| node.process() == waiter.process() && node.wait() == Some(Wait::Sleep);
+        if !(working.is_empty() && matches!(waiter.wait(), Some(Wait::Join | Wait::Lock))) {
+            return working;
+        }
+        self.preferring(self.matching(chain, is_sleeper), |node| node.member.stirs)
     }
 
     /// The likeliest threads of `process` to end a wait that names nobody.

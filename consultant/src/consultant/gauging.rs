@@ -2,6 +2,7 @@
 
 use super::Consultant;
 use crate::gauges::{Gauge, Reading, Subject};
+use crate::view::Summary;
 
 impl Consultant {
     /// Gauges are known by the order in which they are added.
@@ -17,10 +18,18 @@ impl Consultant {
 
     /// Each is absent while too little has been measured. The last ones rest on the very findings of the report.
     pub fn read_gauges(&mut self) -> Vec<Option<Reading>> {
-        if self.has_finished {
-            self.gauges.note_findings(&self.view().findings, self.search.now_s);
-        }
-        self.gauges.read(self.search.now_s, self.has_finished)
+        let last = self.has_finished.then(|| self.view());
+        last.iter().for_each(|view| self.gauges.note_findings(&view.findings, self.search.now_s));
+        let (mut readings, search) = (self.gauges.read(self.search.now_s, self.has_finished), &self.search);
+        self.gauges.doubt(&mut readings, |name| {
+            let Some(id) = search.catalogue.find(name) else { return true };
+            let is_listed =
+                |summary: &Summary| summary.not_tested.iter().any(|it| it.topic == search.catalogue[id].topic);
+            self.orders.is_paused()
+                || search.is_pruned(id, &search.catalogue[id].root())
+                || last.as_ref().is_some_and(|view| view.summary.too_short || is_listed(&view.summary))
+        });
+        readings
     }
 
     /// Whether any time has been seen in the focus of this gauge.

@@ -4,7 +4,7 @@ mod gauging;
 mod orders;
 mod results;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use orders::Orders;
@@ -86,7 +86,8 @@ pub struct Consultant {
     refine_at_s: f64,
     check_shift_at_s: f64,
     announce_at_s: Option<f64>,
-    announced: BTreeSet<ExperimentId>,
+    /// With their titles, since several experiments may lead to one finding.
+    announced: BTreeMap<ExperimentId, String>,
     news: VecDeque<Finding>,
     request_changed: bool,
     has_finished: bool,
@@ -121,7 +122,7 @@ impl Consultant {
             refine_at_s: 0.0,
             check_shift_at_s: 0.0,
             announce_at_s: None,
-            announced: BTreeSet::new(),
+            announced: BTreeMap::new(),
             news: VecDeque::new(),
             request_changed: true,
             has_finished: false,
@@ -260,15 +261,17 @@ impl Consultant {
     }
 
     fn announce(&mut self, now_s: f64) {
-        self.announced.retain(|id| self.search.experiments().any(|experiment| experiment.id == *id));
+        self.announced.retain(|id, _| self.search.experiments().any(|experiment| experiment.id == *id));
         let found = self.findings();
         self.gauges.note_findings(&found, now_s);
         for finding in found.into_iter().filter(|finding| !finding.harmless) {
             let ripe_at_s = finding.confirmed_at_s + if finding.spread { TIME_TO_REFINE_S } else { 0.0 };
             if now_s < ripe_at_s {
                 self.announce_at_s = Some(ripe_at_s);
-            } else if self.announced.insert(finding.experiment) {
-                self.news.push_back(finding);
+            } else if !self.announced.contains_key(&finding.experiment) {
+                let is_new = !self.announced.values().any(|title| *title == finding.title);
+                self.announced.insert(finding.experiment, finding.title.clone());
+                self.news.extend(is_new.then_some(finding));
             }
         }
     }

@@ -47,6 +47,8 @@ pub(super) fn figures(table: &Table, cost: &Cost) -> BTreeMap<String, f64> {
             let (_, processors) = table.extent(&cost.held);
             vec![("runnable_threads", ratio(wanting_s, cost.held_s)), ("processors", processors)]
         }
+        // An MPI library may nap many times in one wait, and so do threads that wait for the GIL.
+        metric if metric.is_mpi() || metric == Metric::GilWait => Vec::new(),
         _ if describes(is_blocked) => vec![
             ("waits_per_s", per_s(counts.sleeps)),
             ("mean_wait_s", ratio(time_s(cost.rows, is_blocked), counts.sleeps as f64)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use whyslow_hypotheses::{Fact, Facts};
-use whyslow_metrics::Ranks;
+use whyslow_metrics::{GENERATED_CODE, NAMELESS_CODE, Ranks};
 
 use crate::view::{Finding, Place};
 
@@ -18,6 +18,8 @@ pub(super) fn facts(finding: &Finding) -> Facts {
         (Fact::Library, main_library.and_then(|part| part.library.clone())),
         (Fact::Interpreted, main_library.filter(|part| part.library.is_none()).map(|part| percent(part.share))),
         (Fact::Place, Some(function.clone().unwrap_or_else(|| region(place)))),
+        (Fact::Generated, function.clone().filter(|_| place.module.as_deref() == Some(GENERATED_CODE))),
+        (Fact::Nameless, function.as_deref().filter(|name| *name == NAMELESS_CODE).map(|_| "generated code".into())),
         (Fact::Function, function),
         (Fact::Region, finding.spread.then(|| region(place))),
         (Fact::Line, place.file.as_deref().zip(place.line).map(|(file, line)| format!("{}:{line}", base_name(file)))),

@@ -55,6 +55,12 @@ impl Entry {
         }
         let windows = condition.sensors().into_iter().map(|index| sensors[index].gauge.window_s);
         let usual_s = windows.fold(LEAST_USUAL_COOLDOWN_S, f64::max);
+        if let Some(action) = actions.iter().find(|action| usual_s.is_infinite() && action.changes_job()) {
+            return Err(at_when(format!(
+                "a window of \"run\" is read when the job has ended, too late for `{}`",
+                action.actuator()
+            )));
+        }
         Ok(Rule {
             name: text(self.name()).into(),
             when: text(&self.when).into(),
@@ -109,6 +115,9 @@ impl SetEntry {
         let change = match (steps, read(&self.limit, figure)?) {
             ((Some(value), None, None), None) => Change::To(value),
             ((None, Some(step), None), Some(limit)) => Change::Add { step, limit },
+            ((None, None, Some(factor)), Some(0.0)) if factor > 1.0 => {
+                return Err(mistake("a limit of 0 stops every step"));
+            }
             ((None, None, Some(factor)), Some(limit)) => Change::Multiply { factor, limit },
             _ => {
                 return Err(mistake(

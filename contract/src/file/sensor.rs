@@ -16,6 +16,7 @@ use crate::sensor::{Range, Sensor, family_of, unit_of};
 use crate::values;
 
 const USUAL_WINDOW_S: f64 = 10.0;
+const LEAST_FINDING_WINDOW_S: f64 = 4.0;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table under [[sensor]]")]
@@ -60,6 +61,11 @@ impl Entry {
             _ => return Err(self.mistake("needs both `fine` and `violated`")),
         };
         let window_s = read(&self.window, values::window)?.unwrap_or(USUAL_WINDOW_S);
+        if matches!(subject, Subject::Finding(..)) && window_s < LEAST_FINDING_WINDOW_S {
+            return Err(
+                self.mistake("needs a window of 4 s or more, as findings are slow to end; a `metric` is quicker")
+            );
+        }
         Ok(Sensor { name: name.into(), gauge: Gauge { subject, window_s }, range })
     }
 

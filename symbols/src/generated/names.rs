@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use whyslow_metrics::{Frame, Function};
+use whyslow_metrics::{Frame, Function, GENERATED_CODE};
 
-const MODULE: &str = "[generated code]";
 const LONGEST_NAME: usize = 512;
 const V8_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
 const V8_TIERS: [char; 5] = ['*', '~', '^', '+', '\''];
@@ -19,7 +18,11 @@ pub(super) fn frame(listed: &str) -> Frame {
     let listed = &listed[..listed.floor_char_boundary(LONGEST_NAME)];
     let (name, file, line) = of_v8(listed).unwrap_or_else(|| (of_java(listed).unwrap_or(listed).into(), None, None));
     let runtime = file.map_or(RUNTIME.iter().any(|start| name.starts_with(start)), |file| file.starts_with("node:"));
-    Frame { function: Arc::new(Function { name, module: MODULE.into(), runtime }), file: file.map(Arc::from), line }
+    Frame {
+        function: Arc::new(Function { name, module: GENERATED_CODE.into(), runtime }),
+        file: file.map(Arc::from),
+        line,
+    }
 }
 
 /// From `JS:*name /path/file.js:LINE:COLUMN`. The line is the function's first.

@@ -12,7 +12,7 @@ mod runtime;
 use std::sync::Arc;
 use std::time::Duration;
 
-use whyslow_metrics::{Frame, Function, Limit, Loop, Stack};
+use whyslow_metrics::{Frame, Function, Limit, Loop, NAMELESS_CODE, Stack};
 
 pub(crate) use self::demangle::demangle;
 use self::library::Library;
@@ -26,8 +26,6 @@ use crate::elf::Slot;
 use crate::space::Key;
 use crate::unwind::Site;
 use crate::{Location, Module, Trace, first_reading, machine};
-
-const ANONYMOUS_CODE: &str = "[anonymous code]";
 
 /// A real function and those inlined into it, outermost first.
 type Frames = Arc<[Arc<Frame>]>;
@@ -78,9 +76,7 @@ impl Namer {
                     is_hosted = true;
                     [self.share(Frame::clone(frame))].into()
                 }
-                Site::Anonymous => {
-                    [self.bare_frame(ANONYMOUS_CODE.to_owned(), ANONYMOUS_CODE, script.is_some())].into()
-                }
+                Site::Anonymous => [self.bare_frame(NAMELESS_CODE.to_owned(), NAMELESS_CODE, script.is_some())].into(),
             };
             for frame in called.iter() {
                 let frame = match descent.enter(&frame.function) {

@@ -71,6 +71,10 @@ const FUTEX_CALLS: Patterns = &["*lll_lock_wa", "syscall"];
 const SCOPE: Patterns = &["std::thread::scope"];
 const PARKING: Patterns = &["*::park"];
 
+/// The modules, and the ends of the names, of what waits for another thread to finish its work.
+const PYTHON_JOINS: [(&str, Patterns); 2] =
+    [("threading.", &[".join", "._shutdown"]), ("concurrent.futures.", &[".result", ".wait", ".as_completed"])];
+
 /// A kind of thing that threads wait on, through a futex or by spinning.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Primitive {
@@ -181,11 +185,24 @@ pub(super) fn running_state(stack: &Stack) -> State {
     in_mpi.or(working).or_else(|| spinning_wait(stack).map(State::Spinning)).unwrap_or(State::User)
 }
 
-/// Python joins a thread by waiting on a lock, which only its own frames tell from any other.
-pub(super) fn is_python_join(stack: &Stack) -> bool {
-    let below = stack.frames().iter().rev().take_while(|frame| frame.function.runtime);
-    let mut in_threading = below.filter_map(|frame| frame.function.name.strip_prefix("threading."));
-    in_threading.any(|name| matches!(name, "Thread.join" | "join" | "_shutdown"))
+/// Python builds every wait on a semaphore, so only its own frames tell a join or a lock from a condition.
+pub(super) fn python_wait(stack: &Stack) -> Option<Wait> {
+    let innermost = stack.frames().iter().rposition(|frame| frame.is_python())?;
+    let (python, native) = stack.frames().split_at(innermost + 1);
+    let library = || python.iter().rev().take_while(|frame| frame.function.runtime).map(|frame| &frame.function.name);
+    let is_of = |name: &String, (module, ends): (&str, Patterns)| {
+        name.starts_with(module) && ends.iter().any(|end| name.ends_with(end))
+    };
+    let is_waiting_module = |name: &String| {
+        ["threading.", "queue.", "concurrent.", "multiprocessing."].iter().any(|it| name.starts_with(it))
+    };
+    // An extension's waits are its own business.
+    let is_plain = native.first().is_some_and(|frame| frame.function.module.contains("/libc.so"));
+    if library().any(|name| PYTHON_JOINS.iter().any(|join| is_of(name, *join))) {
+        Some(Wait::Join)
+    } else {
+        (is_plain && !library().next().is_some_and(is_waiting_module)).then_some(Wait::Lock)
+    }
 }
 
 /// What the code asked to wait on. A barrier may be built on a condition variable, so the outermost name decides

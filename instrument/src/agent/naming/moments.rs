@@ -168,8 +168,8 @@ fn place(namer: &mut Namer, episode: &Episode) -> Place {
     // A condition wait ends by taking its mutex again, and the futex shows that the mutex is what is awaited.
     let is_relocking = episode.wait == Wait::Lock && primitive.is_some_and(|(_, inner)| inner.is_glibc_condition());
     let primitive = primitive.filter(|_| !is_relocking);
-    let joins = episode.wait == Wait::Condition && stack.as_deref().is_some_and(classify::is_python_join);
-    let wait = team_wait.or(joins.then_some(Wait::Join)).or(primitive.map(|(wait, _)| wait)).unwrap_or(episode.wait);
+    let python_wait = stack.as_deref().filter(|_| episode.wait == Wait::Condition).and_then(classify::python_wait);
+    let wait = team_wait.or(python_wait).or(primitive.map(|(wait, _)| wait)).unwrap_or(episode.wait);
     let object = match &episode.target {
         WaitTarget::Object(object) => object.clone(),
         // An OpenMP runtime's futexes mean nothing to a reader, and the spinning before the same wait shows none.

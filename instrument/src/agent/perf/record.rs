@@ -79,6 +79,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_damaged_record_is_refused_or_stays_inside_its_bytes() {
+        let record = |kind: u32, words: &[u64]| {
+            let size = 8 + 8 * words.len() as u16;
+            let flags = abi::PERF_RECORD_MISC_COMM_EXEC as u16;
+            let header = [&kind.to_ne_bytes()[..], &flags.to_ne_bytes(), &size.to_ne_bytes()].concat();
+            [header, words.iter().flat_map(|word| word.to_ne_bytes()).collect()].concat()
+        };
+        let sample = record(abi::PERF_RECORD_SAMPLE, &[1, 2, 3, 2, 5, 6, 7, 16, 9, 9, 8]);
+        let [map, exec] = [abi::PERF_RECORD_MMAP2, abi::PERF_RECORD_COMM].map(|kind| record(kind, &[0x61; 12]));
+        crate::fuzzing::fuzz(&[&sample, &map, &exec], |bytes| {
+            let Some(whole) = frame(bytes.split_at((bytes.len() / 2) & !7), 0) else { return false };
+            time(&whole);
+            parse(&whole)
+                .inspect(|it| assert!(!matches!(it, Record::Sample { stack, .. } if stack.len() > bytes.len())))
+                .is_some()
+        });
+    }
+
+    #[test]
     fn a_record_is_the_same_wherever_the_ring_wraps() {
         let header = [&abi::PERF_RECORD_LOST.to_ne_bytes()[..], &[0, 0], &48u16.to_ne_bytes()].concat();
         let lost = [header, [1u64, 7, 0, 99, 1].map(u64::to_ne_bytes).concat()].concat();

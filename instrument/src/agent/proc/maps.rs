@@ -33,6 +33,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_damaged_line_gives_no_range_that_runs_backwards() {
+        crate::fuzzing::fuzz(&[b"2000-3000 r-xp 00001000 fe:00 12    /a b (deleted)\n"], |text| {
+            code_mappings(text).inspect(|mapping| assert!(mapping.range.start <= mapping.range.end)).count() > 0
+        });
+    }
+
+    #[test]
     fn keeps_code_and_odd_paths() {
         let text = b"1000-2000 r--p 00000000 fe:00 12    /a\n\
                      2000-3000 r-xp 00001000 fe:00 12    /my dir/\xff (deleted)\n\

@@ -143,6 +143,15 @@ mod tests {
         assert_eq!(Blockage::parse(b"7 0x1 0x2 0x3 0x4 0x5 0x6 0x10 0x20\n"), Some(Blockage { call, sp: 16, ip: 32 }));
     }
 
+    #[test]
+    fn damaged_text_is_read_or_refused() {
+        use crate::fuzzing::fuzz;
+        fuzz(&[&stat_line(b"job")], |text| Stat::parse(text).is_some());
+        fuzz(&[b"1 22 333\n"], |text| SchedStat::parse(text).is_some());
+        fuzz(&[b"rchar: 1\nwchar: 2\nsyscr: 3\nsyscw: 4\n"], |text| Io::parse(text).is_some());
+        fuzz(&[b"7 0x1 0x2 0x3 0x4 0x5 0x6 0x10 0x20\n", b"-1 0x10 0x20\n"], |text| Blockage::parse(text).is_some());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 

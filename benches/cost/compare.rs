@@ -1,0 +1,88 @@
+//! Each workload alone and under each tool, in rotating order, as two Markdown tables.
+
+use anyhow::Result;
+
+use crate::jobs::{Jobs, MPI};
+use crate::measure::{LONGEST_REPORT_S, Tool, Trial, measure};
+use crate::support::interval;
+
+/// Each with its size in a job of a minute.
+const WORKLOADS: [(&str, u64); 7] = [
+    ("compute", 1),
+    ("ping-pong", 1),
+    ("system-calls", 1),
+    ("crowd", 2000),
+    ("processes", 5000),
+    ("deep", 1),
+    (MPI, 1),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// How long each job takes
+    #[arg(long, default_value_t = 60.0)]
+    seconds: f64,
+    /// How often it is run in each way
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(2..))]
+    rounds: u16,
+    /// Run only these workloads
+    #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|(kind, _)| kind))]
+    only: Vec<String>,
+    /// Those that are not installed are left out; `alone` is a control
+    #[arg(long, value_delimiter = ',', default_value = "whyslow,perf,samply")]
+    tools: Vec<Tool>,
+}
+
+pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arguments) -> Result<()> {
+    let tools =
+        Vec::from_iter([Tool::Alone].into_iter().chain(tools.iter().copied().filter(|tool| tool.is_installed())));
+    let mut details = Vec::new();
+    println!("{rounds} rounds of {seconds} s jobs; means, with 95% intervals\n");
+    println!(
+        "| Workload | Tool | Elapsed / alone | Tool's processor time | File | End to answer |\n|---|---|---|--:|--:|--:|"
+    );
+    for (kind, size) in WORKLOADS
+        .into_iter()
+        .filter(|(kind, _)| jobs.has(kind) && (only.is_empty() || only.iter().any(|it| it == kind)))
+    {
+        let size = if kind == "processes" { (size as f64 * seconds / 60.0) as u64 } else { size };
+        let job = jobs.sized(kind, size, *seconds)?;
+        let mut arms = Vec::from_iter(tools.iter().map(|_| Vec::new()));
+        for round in 0..usize::from(*rounds) {
+            for arm in (0..tools.len()).map(|turn| (round + turn) % tools.len()) {
+                arms[arm].push(measure(jobs, &job, tools[arm])?);
+            }
+        }
+        for (tool, trials) in tools.iter().zip(&arms).skip(1) {
+            println!("| {kind} | {} | {} |", format!("{tool:?}").to_lowercase(), against(trials, &arms[0]));
+            details.extend((*tool == Tool::Whyslow).then(|| format!("| {kind} | {} |", detail(trials))));
+        }
+    }
+    println!(
+        "\n| Workload | Stated overhead | Settled, of a core | Peak memory | Confirmed at |\n|---|--:|--:|--:|--:|"
+    );
+    println!("{}", details.join("\n"));
+    Ok(())
+}
+
+fn mean(trials: &[Trial], figure: impl Fn(&Trial) -> f64) -> f64 {
+    trials.iter().map(figure).sum::<f64>() / trials.len() as f64
+}
+
+fn against(trials: &[Trial], alone: &[Trial]) -> String {
+    let ratios = trials.iter().zip(alone).map(|(trial, alone)| (trial.elapsed_s / alone.elapsed_s).ln());
+    let [ratio, low, high] = interval(ratios).map(f64::exp);
+    // A launcher's time, and the job's own exit, are there without the tool too.
+    let own_s = mean(trials, |trial| trial.tool_cpu_s) - mean(alone, |trial| trial.tool_cpu_s);
+    let (own, file_mb) = (100.0 * own_s / mean(trials, Trial::capacity_s), mean(trials, |trial| trial.file_mb));
+    let answer_s = mean(trials, |trial| trial.answer_s);
+    let bound = if trials.iter().any(|trial| trial.answer_s >= LONGEST_REPORT_S) { "over " } else { "" };
+    format!("{ratio:.3} ({low:.2} to {high:.2}) | {own:.2}% | {file_mb:.1} MB | {bound}{answer_s:.2} s")
+}
+
+fn detail(trials: &[Trial]) -> String {
+    let stated = mean(trials, |trial| trial.run.as_ref().map_or(f64::NAN, |run| run.view.summary.overhead.observed));
+    let (settled, peak_mb) = (mean(trials, Trial::settled), trials.iter().map(Trial::peak_mb).fold(0.0, f64::max));
+    let confirmed_s = mean(trials, |trial| trial.confirmed_s(|_| true));
+    format!("{:.2}% | {:.2}% | {peak_mb:.0} MB | {confirmed_s:.1} s", 100.0 * stated, 100.0 * settled)
+}
