@@ -12,9 +12,14 @@ use crate::view::{Event, Overhead};
 
 /// The part of the budget that is treated as income. The rest covers wrong predictions and the final report.
 const SPENDABLE: f64 = 0.92;
-/// What steady measuring may use of the budget: while experiments are urgent, and once they are not.
+/// What steady measuring may use of the budget while experiments are urgent.
 const SEARCHING_PART: f64 = 0.85;
-const WATCHING_PART: f64 = 0.25;
+/// Once they are not, what everything may use of one processor's budget. Noticing a change takes few more samples in a
+/// large job than in a small one, so that is shared by many processors.
+const WATCHING_PART: f64 = 0.2;
+const PROCESSORS_WATCHED_AS_ONE: f64 = 16.0;
+/// A debt leaves this part, or a costly start would be followed by seconds of blindness.
+const IN_DEBT_PART: f64 = 0.1;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
 const DEBT_REPAID_IN_S: f64 = 2.5;
@@ -27,7 +32,8 @@ const SURPRISE: f64 = 0.1;
 const USUAL_BATCH_COST_S: f64 = 300e-6;
 const COST_MEMORY_S: f64 = 0.3;
 const SEARCHING_INTERVAL_S: f64 = 0.1;
-const WATCHING_INTERVAL_S: f64 = 0.25;
+const REFINING_INTERVAL_S: f64 = 0.25;
+const WATCHING_INTERVAL_S: f64 = 0.5;
 const LONGEST_INTERVAL_S: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -116,10 +122,17 @@ impl Budget {
     pub(crate) fn plan(&mut self, demands: &BTreeMap<Measurement, Demand>, log: &mut Log) -> bool {
         let searching = demands.values().any(|demand| demand.urgent || demand.eager);
         let allowance = self.limit * self.processors;
-        let interval_s = self.interval_s(demands.values().any(|demand| demand.urgent), allowance);
+        let shortest_s = match (demands.values().any(|demand| demand.urgent), searching) {
+            (true, _) => SEARCHING_INTERVAL_S,
+            (false, true) => REFINING_INTERVAL_S,
+            (false, false) => WATCHING_INTERVAL_S,
+        };
+        let interval_s = self.interval_s(shortest_s, allowance);
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
-        let income = SEARCHING_PART * allowance - unavoidable + self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
-        let steady = if searching { income } else { income.min(WATCHING_PART * allowance) };
+        let earned = SEARCHING_PART * allowance - unavoidable;
+        let income = (earned + self.savings_s.min(0.0) / DEBT_REPAID_IN_S).max(earned.min(IN_DEBT_PART * allowance));
+        let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
+        let steady = if searching { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
         let rates = self.share_out(demands, income, steady, interval_s);
         self.adopt(Duration::from_secs_f64(interval_s), rates, demands, log)
     }
@@ -130,10 +143,9 @@ impl Budget {
     }
 
     /// Longer batches make reading the counters cheaper.
-    fn interval_s(&self, urgent: bool, allowance: f64) -> f64 {
-        let shortest_s = if urgent { SEARCHING_INTERVAL_S } else { WATCHING_INTERVAL_S };
+    fn interval_s(&self, shortest_s: f64, allowance: f64) -> f64 {
         let affordable_s = self.batch_cost_s / (0.3 * allowance);
-        let steps = [SEARCHING_INTERVAL_S, WATCHING_INTERVAL_S, 0.5];
+        let steps = [SEARCHING_INTERVAL_S, REFINING_INTERVAL_S, WATCHING_INTERVAL_S];
         steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
     }
 

@@ -39,9 +39,10 @@ impl Cues {
         });
     }
 
-    pub(crate) fn add_to(&self, demands: &mut BTreeMap<Measurement, Demand>, threshold: f64) {
+    /// `is_early` says that the phase is young enough for the full rate.
+    pub(crate) fn add_to(&self, demands: &mut BTreeMap<Measurement, Demand>, threshold: f64, is_early: bool) {
         if self.transient.max(self.spinning) > threshold {
-            demands.entry(Measurement::CpuStacks).or_default().eager = true;
+            demands.entry(Measurement::CpuStacks).or_default().eager |= is_early;
         }
         if self.worker_halted {
             demands.entry(Measurement::WaitStacks).or_default();

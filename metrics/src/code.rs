@@ -147,3 +147,7 @@ impl Hash for Stack {
         state.write_u64(self.fingerprint);
     }
 }
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -23,7 +23,7 @@ pub mod sketch;
 pub use batch::{Awaited, Batch, Counts, Doing, Limit, Misses, Moment, Sighting, Slice, ThreadReport, Waiting};
 pub use calls::{CallCount, CountingWindow, SizedCalls};
 pub use census::{Census, Newcomers};
-pub use code::{Frame, Function, GENERATED_CODE, Loop, NAMELESS_CODE, Stack};
+pub use code::{Frame, Function, GENERATED_CODE, Loop, NAMELESS_CODE, Stack, base_name};
 pub use event::EventReport;
 pub use focus::{Axis, CodeFocus, Focus, MachineFocus};
 pub use grid::{Cell, Grid};

@@ -2,6 +2,7 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use whyslow_analysis::ranks::thread_number;
+pub use whyslow_metrics::base_name;
 use whyslow_metrics::{Lane, LaneId, Object};
 
 const FUNCTION_COLUMNS: usize = 48;
@@ -38,10 +39,6 @@ pub fn spreadsheet_text(text: &str) -> String {
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
     safe(text).split(';').map(guard).collect::<Vec<_>>().join(";")
-}
-
-pub fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Cuts out the middle, since both ends of a name or a path say most.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use whyslow_consultant::{ExperimentView, Finding, ProfileRow, Status};
-use whyslow_metrics::{CodeFocus, LaneId, Metric, ObjectKind, State};
+use whyslow_metrics::{CodeFocus, LaneId, Metric, ObjectKind, State, base_name};
 use whyslow_store::Run;
 
 use super::Doubt;
-use super::subject::{base_name, source_name};
+use super::subject::source_name;
 use crate::cost::sound_rows;
 use crate::ranks::thread_number;
 

@@ -1,7 +1,7 @@
 //! A cost described by names alone, so that it can be measured in any run.
 
 use whyslow_consultant::{Finding, View};
-use whyslow_metrics::{CodeFocus, Group, Metric, State, Wait};
+use whyslow_metrics::{CodeFocus, Group, Metric, State, Wait, base_name};
 
 use super::side::{Row, Side, ratio, sound};
 use crate::cost::time_at_work_s;
@@ -197,10 +197,6 @@ fn is_shared(object: &str, sides: &[Side; 2]) -> bool {
 /// A binary is often kept under another name to be compared with, so a module that one side lacks tells nothing.
 pub(super) fn shared_module<'a>(module: &'a str, sides: &[Side; 2]) -> Option<&'a str> {
     sides.iter().all(|side| side.modules.contains(module)).then_some(module)
-}
-
-pub(super) fn base_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
 pub(super) fn source_name(function: &str) -> &str {

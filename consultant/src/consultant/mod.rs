@@ -284,7 +284,7 @@ impl Consultant {
             *eager =
                 *measurement != Measurement::Contention && looks < LOOKS_FOR_PRECISION && phase_s < LONGEST_FULL_RATE_S;
         }
-        self.cues.add_to(&mut demands, self.search.threshold);
+        self.cues.add_to(&mut demands, self.search.threshold, phase_s < LONGEST_FULL_RATE_S);
         self.messages.add_demand(&mut demands);
         self.gauges.add_demands(&mut demands);
         self.search.add_probe_demands(&self.observer.calls, &mut demands);

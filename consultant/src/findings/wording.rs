@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use whyslow_hypotheses::{Fact, Facts};
-use whyslow_metrics::{GENERATED_CODE, NAMELESS_CODE, Ranks};
+use whyslow_metrics::{GENERATED_CODE, NAMELESS_CODE, Ranks, base_name};
 
 use crate::view::{Finding, Place};
 
@@ -57,10 +57,6 @@ fn region(place: &Place) -> String {
         (None, None, Some(process)) => process.clone(),
         (None, None, None) => "the job".to_owned(),
     }
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn percent(share: f64) -> String {
