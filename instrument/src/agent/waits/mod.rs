@@ -23,11 +23,14 @@ use super::proc::{self, Blockage, SchedStat};
 use super::raw::{Episode, Notices, Seen, WaitTarget};
 
 const MOST_AWAITED: usize = 64;
+const MOST_HAUNTS: usize = 16;
 
 /// What is remembered of one thread's waits.
 #[derive(Default)]
 pub(super) struct Watch {
     latest: Option<Latest>,
+    /// The latest wait with a stack at each recent stack pointer and instruction, oldest first.
+    haunts: Vec<((u64, u64), Arc<Episode>)>,
     /// What the moments of the open batch that found it blocked stand for.
     pub time_seen_blocked: Duration,
 }
@@ -158,11 +161,10 @@ impl Waits {
         let script = job.script(tid);
         let task = job.tasks.get_mut(&tid)?;
         let is_intact = task.blockage().ok()? == Some(blockage);
-        let is_at_same_place =
-            |latest: &&Latest| (latest.blockage.sp, latest.blockage.ip) == (blockage.sp, blockage.ip);
         // Dropping a wait that ended under our eyes would favour long waits over short ones.
+        let place = (blockage.sp, blockage.ip);
         let earlier =
-            task.watch.latest.as_ref().filter(is_at_same_place).and_then(|latest| latest.episode.trace.clone());
+            task.watch.haunts.iter().find(|(known, _)| *known == place).and_then(|(_, wait)| wait.trace.clone());
         let pid = task.thread.pid;
         let registers = Registers { ip: blockage.ip, sp: blockage.sp, bp: None };
         let trace = if is_intact { job.trace(tid, registers, stack, script) } else { earlier };
@@ -172,7 +174,13 @@ impl Waits {
         episode.confirm(at);
         let latest =
             Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting, judged_at: at };
-        job.tasks.get_mut(&tid)?.watch.latest = Some(latest);
+        let watch = &mut job.tasks.get_mut(&tid)?.watch;
+        if latest.episode.trace.is_some() {
+            watch.haunts.retain(|(known, _)| *known != place);
+            watch.haunts.drain(..usize::from(watch.haunts.len() == MOST_HAUNTS));
+            watch.haunts.push((place, latest.episode.clone()));
+        }
+        watch.latest = Some(latest);
         Some(())
     }
 
