@@ -7,6 +7,7 @@ volatile int depth = 1;
 volatile double tolerance = 0.5;
 const int fixed = 3;
 static volatile sig_atomic_t signals;
+static int niceness, processors;
 
 static void count(int signal) { signals++; }
 
@@ -16,8 +17,7 @@ static void *doze(void *unused) {
   UNTIL_STOPPED nap();
   cpu_set_t cpus;
   CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
-  printf("depth=%d tolerance=%g signals=%d nice=%d cpus=%d\n", depth, tolerance, signals,
-         getpriority(PRIO_PROCESS, gettid()), CPU_COUNT(&cpus));
+  niceness = getpriority(PRIO_PROCESS, gettid()), processors = CPU_COUNT(&cpus);
   return unused;
 }
 
@@ -27,4 +27,5 @@ int main(void) {
   CHECK(pthread_create(&thread, NULL, doze, NULL) == 0);
   announce("ready");
   pthread_join(thread, NULL);
+  printf("depth=%d tolerance=%g signals=%d nice=%d cpus=%d\n", depth, tolerance, signals, niceness, processors);
 }

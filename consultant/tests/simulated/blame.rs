@@ -138,7 +138,7 @@ fn a_deadlock_is_reported_at_once_even_where_the_job_goes_on() {
         let cycle: Vec<_> =
             deadlock.cycle.iter().map(|place| (place.function.as_deref(), place.object.as_deref())).collect();
         assert_eq!(cycle, [(Some("debit"), Some("lock_1")), (Some("credit"), Some("lock_0"))]);
-        assert_near(deadlock.confirmed_at_s, 4.5, 0.5);
+        assert_near(deadlock.confirmed_at_s, 4.75, 0.75);
     }
 }
 

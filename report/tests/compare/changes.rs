@@ -187,7 +187,7 @@ fn waiting_for_a_processor_is_no_change() {
 #[test]
 fn phases_compare_by_share_and_threads_in_seconds() {
     let stage = |turns, path| Loop::new(turns, [Step::compute(path, 0.007), Step::compute("main;log", 0.003)]);
-    let run = search(&Job::new([vec![stage(500, "main;load"), stage(1500, "main;solve")]]), 1);
+    let run = search(&Job::new([vec![stage(1500, "main;load"), stage(4500, "main;solve")]]), 1);
     let phases = [0, 1].map(|index| Side::new(&run, Part::Phase(run.view.phases[index].id)));
     let comparison = Comparison::new(phases, USUAL_NOISE);
     assert_eq!(comparison.basis, Basis::Share);

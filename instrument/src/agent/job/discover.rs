@@ -24,6 +24,8 @@ pub(super) struct Discovery {
     is_thorough: bool,
     scanned_at: Duration,
     ration: Ration,
+    /// Apart from that, which the forks of other jobs on the machine can use up.
+    awaited_ration: Ration,
 }
 
 impl Discovery {
@@ -46,6 +48,7 @@ impl Discovery {
             is_thorough: false,
             scanned_at: Duration::ZERO,
             ration: Ration::new(0.003),
+            awaited_ration: Ration::new(0.003),
         }
     }
 }
@@ -70,6 +73,23 @@ impl Job {
             }
         });
         self.discovery.ration = ration;
+    }
+
+    /// A thread that has begun to wait for a child has probably just made one.
+    pub(crate) fn discover_awaited_children(&mut self, pid: u32, tid: u32) {
+        if self.tasks.get(&tid).is_some_and(|task| !task.coverage.has(Source::SideBand)) {
+            let mut ration = self.discovery.awaited_ration;
+            ration.spend(|| self.adopt_children(pid, tid));
+            self.discovery.awaited_ration = ration;
+        }
+    }
+
+    fn adopt_children(&mut self, pid: u32, tid: u32) {
+        for child in proc::children(pid, tid) {
+            if !self.processes.contains_key(&child) && !self.discovery.ours.contains(&child) {
+                self.adopt_process(child);
+            }
+        }
     }
 
     /// Finds the threads and children that no record has announced.
@@ -109,11 +129,7 @@ impl Job {
             self.adopt_threads(pid);
         }
         let parents = suspects.into_iter().chain(reapers.iter().map(|&pid| (pid, pid)));
-        for child in parents.flat_map(|(pid, tid)| proc::children(pid, tid)) {
-            if !self.processes.contains_key(&child) && !self.discovery.ours.contains(&child) {
-                self.adopt_process(child);
-            }
-        }
+        parents.for_each(|(pid, tid)| self.adopt_children(pid, tid));
     }
 
     /// Takes in a process with its threads and descendants.

@@ -170,6 +170,9 @@ impl Waits {
         let trace = if is_intact { job.trace(tid, registers, stack, script) } else { earlier };
         let Cause { wait, target, awaiting } =
             call::cause(job, (pid, tid), blockage.call, trace.as_ref(), &mut self.descriptors);
+        if matches!(awaiting, Awaiting::Children) {
+            job.discover_awaited_children(pid, tid);
+        }
         let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
         episode.confirm(at);
         let latest =
