@@ -22,8 +22,8 @@ pub(crate) struct Arguments {
     /// How long each job takes
     #[arg(long, default_value_t = 60.0)]
     seconds: f64,
-    /// How often it is run in each way
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(2..))]
+    /// How often it is run in each way; one round gives no interval
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Run only these workloads
     #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|(kind, _)| kind))]
@@ -71,13 +71,18 @@ fn mean(trials: &[Trial], figure: impl Fn(&Trial) -> f64) -> f64 {
 
 fn against(trials: &[Trial], alone: &[Trial]) -> String {
     let ratios = trials.iter().zip(alone).map(|(trial, alone)| (trial.elapsed_s / alone.elapsed_s).ln());
-    let [ratio, low, high] = interval(ratios).map(f64::exp);
+    let ratio = if trials.len() == 1 {
+        format!("{:.3}", ratios.sum::<f64>().exp())
+    } else {
+        let [ratio, low, high] = interval(ratios).map(f64::exp);
+        format!("{ratio:.3} ({low:.2} to {high:.2})")
+    };
     // A launcher's time, and the job's own exit, are there without the tool too.
     let own_s = mean(trials, |trial| trial.tool_cpu_s) - mean(alone, |trial| trial.tool_cpu_s);
     let (own, file_mb) = (100.0 * own_s / mean(trials, Trial::capacity_s), mean(trials, |trial| trial.file_mb));
     let answer_s = mean(trials, |trial| trial.answer_s);
     let bound = if trials.iter().any(|trial| trial.answer_s >= LONGEST_REPORT_S) { "over " } else { "" };
-    format!("{ratio:.3} ({low:.2} to {high:.2}) | {own:.2}% | {file_mb:.1} MB | {bound}{answer_s:.2} s")
+    format!("{ratio} | {own:.2}% | {file_mb:.1} MB | {bound}{answer_s:.2} s")
 }
 
 fn detail(trials: &[Trial]) -> String {
