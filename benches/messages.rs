@@ -36,28 +36,39 @@ struct Arguments {
     /// Which MPI, as Debian's commands end
     #[arg(long, default_value = "openmpi", value_parser = ["openmpi", "mpich"])]
     mpi: String,
+    /// Let the job measure its own slowdown, which is far less noisy than its elapsed time
+    #[arg(long)]
+    inside: bool,
     /// Given by `cargo bench`, and not by `cargo test --all-targets`
     #[arg(long, hide = true)]
     bench: bool,
 }
 
 struct Trial {
-    elapsed_s: f64,
+    /// In seconds or, from inside, in units of the undisturbed time.
+    time: f64,
     /// The part of the messages that the layer could sample.
     awake: Option<f64>,
 }
 
 fn main() -> Result<()> {
-    let Arguments { seconds, rounds, mpi, bench: true } = Arguments::parse() else { return Ok(()) };
+    let Arguments { seconds, rounds, mpi, inside, bench: true } = Arguments::parse() else { return Ok(()) };
     let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("job.c"), include_str!("messages.c"))?;
-    let compiler = format!("mpicc.{mpi}");
-    let built = Command::new(&compiler).args(["-O2", "-g", "-o", "job", "job.c"]).current_dir(&folder).status();
-    ensure!(built.with_context(|| format!("cannot run {compiler}"))?.success(), "{compiler} failed");
+    let build = |source: &str| {
+        fs::write(folder.path().join("job.c"), source)?;
+        let compiler = format!("mpicc.{mpi}");
+        let built = Command::new(&compiler).args(["-O2", "-g", "-o", "job", "job.c"]).current_dir(&folder).status();
+        ensure!(built.with_context(|| format!("cannot run {compiler}"))?.success(), "{compiler} failed");
+        Ok(())
+    };
+    build(include_str!("messages.c"))?;
 
     let run = |options, size| run(folder.path(), &mpi, options, size);
-    let steps = (CALIBRATION_STEPS as f64 * WORK_S / run(None, [0, CALIBRATION_STEPS])?.elapsed_s) as u64;
-    let swaps = (CALIBRATION_ROUNDS as f64 * seconds / run(None, [CALIBRATION_ROUNDS, steps])?.elapsed_s) as u64;
+    let steps = (CALIBRATION_STEPS as f64 * WORK_S / run(None, [0, CALIBRATION_STEPS])?.time) as u64;
+    let swaps = (CALIBRATION_ROUNDS as f64 * seconds / run(None, [CALIBRATION_ROUNDS, steps])?.time) as u64;
+    if inside {
+        build(include_str!("messages_inside.c"))?;
+    }
     let mut trials: [Vec<Trial>; ARMS.len()] = Default::default();
     for round in 0..usize::from(rounds) {
         eprintln!("round {} of {rounds}", round + 1);
@@ -66,10 +77,10 @@ fn main() -> Result<()> {
         }
     }
 
-    let job_s = interval(trials[0].iter().map(|trial| trial.elapsed_s))[0];
-    println!("{rounds} rounds of a {job_s:.1} s job on {mpi}; elapsed over elapsed alone, with 95% intervals");
+    let what = if inside { "time in MPI, from inside," } else { "elapsed time" };
+    println!("{rounds} rounds of a {seconds} s job on {mpi}; {what} over that alone, with 95% intervals");
     for ((label, _), arm) in ARMS.iter().zip(&trials).skip(1) {
-        let ratios = arm.iter().zip(&trials[0]).map(|(trial, alone)| (trial.elapsed_s / alone.elapsed_s).ln());
+        let ratios = arm.iter().zip(&trials[0]).map(|(trial, alone)| (trial.time / alone.time).ln());
         let [mean, low, high] = interval(ratios).map(f64::exp);
         let awake = arm.iter().filter_map(|trial| trial.awake).reduce(f64::min);
         let awake = awake.map(|part| format!("  awake for at least {:.1}% of the messages", 100.0 * part));
@@ -95,5 +106,5 @@ fn run(folder: &Path, mpi: &str, options: Option<&[&str]>, size: [u64; 2]) -> Re
         awake = messages.map(|view| 1.0 - view.dormant.messages as f64 / view.sent.messages as f64);
         fs::remove_file(run_file)?;
     }
-    Ok(Trial { elapsed_s: String::from_utf8(output.stdout)?.split(' ').next().unwrap_or_default().parse()?, awake })
+    Ok(Trial { time: String::from_utf8(output.stdout)?.split_whitespace().next().unwrap_or_default().parse()?, awake })
 }

@@ -37,7 +37,7 @@ pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arg
     let tools =
         Vec::from_iter([Tool::Alone].into_iter().chain(tools.iter().copied().filter(|tool| tool.is_installed())));
     let mut details = Vec::new();
-    println!("{rounds} rounds of {seconds} s jobs; means, with 95% intervals\n");
+    println!("Jobs of {seconds} s; rounds: {rounds}; means, with 95% intervals\n");
     println!(
         "| Workload | Tool | Elapsed / alone | Tool's processor time | File | End to answer |\n|---|---|---|--:|--:|--:|"
     );

@@ -27,6 +27,8 @@ const INHERITED_EVENT: f64 = 3.5e-6;
 const HIT: f64 = 9e-6;
 /// The interrupts that install, arm and remove one breakpoint in a running thread.
 const TRAP: f64 = 5e-6;
+/// While threads are being studied, their debug registers and events are swapped at each context switch.
+const STUDIED_SWITCH: f64 = 1e-6;
 
 /// The interrupts that set, start and stop a timer in a running thread, and its sample.
 const SNAPSHOT: f64 = 3.0 * 3e-6 + SAMPLE;
@@ -45,6 +47,11 @@ const HIGHEST_LEAST_RATE: f64 = 250.0;
 /// What breakpoints and their hits cost inside the job.
 pub(super) fn of_breakpoints((traps, hits): (u32, u32)) -> Duration {
     clock::seconds(f64::from(traps) * TRAP + f64::from(hits) * HIT)
+}
+
+/// What having them in use costs besides.
+pub(super) fn of_studying(activity: Activity, length: Duration) -> Duration {
+    clock::seconds(activity.switches * STUDIED_SWITCH * length.as_secs_f64())
 }
 
 pub(super) fn of_snapshots(count: u32) -> Duration {
@@ -241,7 +248,8 @@ impl Costs {
             Measurement::CpuStacks => perf(measurement, self.activity.user.midpoint(self.activity.running)),
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
             Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls => {
-                Price { standing: 0.0, per_hertz: self.burst.mean() / breakpoints::calls_a_burst(measurement) }
+                let per_hertz = self.burst.mean() / breakpoints::calls_a_burst(measurement);
+                Price { standing: self.activity.switches * STUDIED_SWITCH, per_hertz }
             }
             Measurement::Messages => Price {
                 standing: 0.0,

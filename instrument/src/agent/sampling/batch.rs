@@ -4,11 +4,11 @@ use nix::unistd::Pid;
 use whyslow_metrics::{Awaited, Batch, Measurement};
 
 use super::{Sampling, Stops};
-use crate::agent::clock;
 use crate::agent::contention::Contention;
 use crate::agent::cost::Activity;
 use crate::agent::messages::Messages;
 use crate::agent::raw::{RawBatch, Seen};
+use crate::agent::{breakpoints, clock, cost};
 
 /// How many threads are asked which processors they may use.
 const MOST_AFFINITIES: usize = 128;
@@ -72,6 +72,9 @@ impl Sampling {
             for measurement in Stops::MEASUREMENTS {
                 rates.entry(measurement).and_modify(|rate| *rate = rate.min(achieved));
             }
+        }
+        if !self.stops.is_in_use() && breakpoints::MEASUREMENTS.iter().any(|it| rates.contains_key(it)) {
+            self.breakpoint_cost += cost::of_studying(activity, length);
         }
         let mut event_samples = std::mem::take(&mut self.job.event_samples);
         let batch = Batch {
