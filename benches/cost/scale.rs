@@ -8,6 +8,7 @@ use crate::jobs::{Jobs, command};
 use crate::measure::{Tool, Trial, measure};
 
 const DEBUG_BYTES: u64 = 520_000_000;
+const MOST_MB: f64 = 300.0;
 const WATCHED_AFTER_CHANGE_S: u64 = 8;
 
 /// Copies of one unit, with no table of addresses to find the right one by, and the job's own unit last.
@@ -39,6 +40,7 @@ pub(crate) fn main(jobs: &Jobs, seconds: f64) -> Result<()> {
         (fs::metadata(jobs.folder().join("jobs"))?.len() / 1_000_000, watch("deep", 1, seconds / 4.0)?);
     let has_line = heavy.run.iter().flat_map(|run| &run.view.findings).any(|finding| finding.focus.line.is_some());
     ensure!(has_line, "no finding in the large binary has a line");
+    ensure!(heavy.peak_mb() < MOST_MB, "the large binary took {:.0} MB", heavy.peak_mb());
     for (name, trial) in [("The usual binary".to_owned(), short), (format!("A binary of {size_mb} MB"), heavy)] {
         let (confirmed_s, peak_mb) = (trial.confirmed_s(|_| true), trial.peak_mb());
         println!(

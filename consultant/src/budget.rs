@@ -29,6 +29,15 @@ const WHILE_SAVING_PART: f64 = 0.25;
 /// Every measurement claims money as if it might explain this much more than is expected.
 const SURPRISE: f64 = 0.1;
 
+/// A share near the threshold is reopened for ever, so haste has a ration: this long at first, and then this part of
+/// the time, in spells that are long enough for a verdict.
+const LONGEST_HASTE_S: f64 = 25.0;
+const HASTY_PART: f64 = 0.05;
+const SHORTEST_HASTE_S: f64 = 1.0;
+
+/// What reading the counters may use of the budget while a verdict is waiting, and otherwise.
+const URGENT_BATCHES_PART: f64 = 0.3;
+const BATCHES_PART: f64 = 0.15;
 const USUAL_BATCH_COST_S: f64 = 300e-6;
 const COST_MEMORY_S: f64 = 0.3;
 const SEARCHING_INTERVAL_S: f64 = 0.1;
@@ -71,6 +80,9 @@ pub(crate) struct Budget {
     /// What a batch costs beyond the prices of its measurements.
     batch_cost_s: f64,
     savings_s: f64,
+    /// For how long measurements may still run at their full rates, and whether they are doing so.
+    haste_s: f64,
+    is_hasty: bool,
     spent_s: f64,
     elapsed_s: f64,
     used_s: f64,
@@ -86,6 +98,8 @@ impl Budget {
             processors: 1.0,
             batch_cost_s: 0.0,
             savings_s: 0.0,
+            haste_s: LONGEST_HASTE_S,
+            is_hasty: false,
             spent_s: 0.0,
             elapsed_s: 0.0,
             used_s: 0.0,
@@ -100,6 +114,7 @@ impl Budget {
         let (length_s, cost_s) = (batch.length().as_secs_f64(), batch.cost.as_secs_f64());
         let used_s: f64 = batch.threads.iter().map(|report| time_s(report, State::is_on_processor)).sum();
         self.prices.extend(&batch.prices);
+        self.haste_s = (self.haste_s + length_s * (HASTY_PART - f64::from(self.is_hasty))).min(LONGEST_HASTE_S);
         // The first batch bears the start-up, which says nothing about the next.
         if self.elapsed_s > 0.0 {
             let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
@@ -119,22 +134,24 @@ impl Budget {
     }
 
     /// Returns whether the request changed.
-    pub(crate) fn plan(&mut self, demands: &BTreeMap<Measurement, Demand>, log: &mut Log) -> bool {
-        let searching = demands.values().any(|demand| demand.urgent || demand.eager);
+    pub(crate) fn plan(&mut self, mut demands: BTreeMap<Measurement, Demand>, log: &mut Log) -> bool {
+        if self.haste_s < if self.is_hasty { 0.0 } else { SHORTEST_HASTE_S } {
+            demands.values_mut().for_each(|demand| (demand.urgent, demand.eager) = (false, false));
+        }
+        self.is_hasty = demands.values().any(|demand| demand.urgent || demand.eager);
         let allowance = self.limit * self.processors;
-        let shortest_s = match (demands.values().any(|demand| demand.urgent), searching) {
-            (true, _) => SEARCHING_INTERVAL_S,
-            (false, true) => REFINING_INTERVAL_S,
-            (false, false) => WATCHING_INTERVAL_S,
+        let interval_s = match (demands.values().any(|demand| demand.urgent), self.is_hasty) {
+            (true, _) => self.interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * allowance),
+            (false, true) => self.interval_s(REFINING_INTERVAL_S, BATCHES_PART * allowance),
+            (false, false) => self.interval_s(WATCHING_INTERVAL_S, BATCHES_PART * allowance),
         };
-        let interval_s = self.interval_s(shortest_s, allowance);
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
         let earned = SEARCHING_PART * allowance - unavoidable;
         let income = (earned + self.savings_s.min(0.0) / DEBT_REPAID_IN_S).max(earned.min(IN_DEBT_PART * allowance));
         let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
-        let steady = if searching { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
-        let rates = self.share_out(demands, income, steady, interval_s);
-        self.adopt(Duration::from_secs_f64(interval_s), rates, demands, log)
+        let steady = if self.is_hasty { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
+        let rates = self.share_out(&demands, income, steady, interval_s);
+        self.adopt(Duration::from_secs_f64(interval_s), rates, &demands, log)
     }
 
     /// Returns whether anything was on.
@@ -143,8 +160,8 @@ impl Budget {
     }
 
     /// Longer batches make reading the counters cheaper.
-    fn interval_s(&self, shortest_s: f64, allowance: f64) -> f64 {
-        let affordable_s = self.batch_cost_s / (0.3 * allowance);
+    fn interval_s(&self, shortest_s: f64, money: f64) -> f64 {
+        let affordable_s = self.batch_cost_s / money;
         let steps = [SEARCHING_INTERVAL_S, REFINING_INTERVAL_S, WATCHING_INTERVAL_S];
         steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
     }

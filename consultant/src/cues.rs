@@ -16,7 +16,8 @@ pub(crate) struct Cues {
     /// The recent share of running time in threads that soon ended. A thread's first sample comes only after a whole
     /// period, so slow sampling would miss them, and without samples their time cannot be counted at all.
     transient: f64,
-    /// The recent share of running time that was spinning. Only frequent samples tell who spun while who worked.
+    /// The recent share of running time that was spinning or, in a rank, may have been. Only frequent samples tell who
+    /// spun while who worked.
     spinning: f64,
     /// A thread that was working has stopped dead, as it would in a deadlock.
     worker_halted: bool,
@@ -30,7 +31,10 @@ impl Cues {
             ratio(batch.threads.iter().map(time_of).sum(), running_s.max(batch.length().as_secs_f64()))
         };
         let transient = share(&|report| if report.ended { time_s(report, runs) } else { 0.0 });
-        let spinning = share(&|report| time_s(report, |state| matches!(state, State::Spinning(_))));
+        let spinning = share(&|report| {
+            let is_rank = !report.thread.ranks.is_empty();
+            time_s(report, |state| matches!(state, State::Spinning(_)) || (is_rank && state == State::Unknown))
+        });
         self.transient += (transient - self.transient) * FRESHNESS;
         self.spinning += (spinning - self.spinning) * FRESHNESS;
         self.worker_halted = batch.threads.iter().any(|report| {

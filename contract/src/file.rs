@@ -6,12 +6,9 @@ mod sensor;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 use whyslow_hypotheses::Catalogue;
-use whyslow_userfile::{List, Mistake, Text, from_toml};
+use whyslow_userfile::{List, Mistake, check_names, from_toml, text};
 
 use crate::Contract;
-
-/// Of each kind. Every sensor is read at every batch.
-const MOST_ENTRIES: usize = 64;
 
 type Field = Option<Spanned<Value>>;
 
@@ -29,30 +26,11 @@ pub(crate) fn parse(contents: &[u8], catalogue: &Catalogue) -> Result<Contract, 
     if rules.is_empty() {
         return Err(Mistake::of_file("it has no [[rule]], so nothing would come of it"));
     }
-    check_names("sensor", sensors.iter().map(|entry| &entry.name).collect())?;
-    check_names("rule", rules.iter().map(rule::Entry::name).collect())?;
+    check_names("sensor", &Vec::from_iter(sensors.iter().map(|entry| &entry.name)), str::eq_ignore_ascii_case)?;
+    check_names("rule", &Vec::from_iter(rules.iter().map(rule::Entry::name)), str::eq_ignore_ascii_case)?;
     let sensors = sensors.iter().map(|entry| entry.check(catalogue)).collect::<Result<Vec<_>, _>>()?;
     let rules = rules.iter().map(|entry| entry.check(&sensors)).collect::<Result<_, _>>()?;
     Ok(Contract { sensors, rules })
-}
-
-fn check_names(kind: &str, names: Vec<&Spanned<Text>>) -> Result<(), Mistake> {
-    for (index, name) in names.iter().enumerate() {
-        if index == MOST_ENTRIES {
-            return Err(Mistake::at(name.span(), format!("a contract may have at most {MOST_ENTRIES} of [[{kind}]]")));
-        }
-        if names[..index].iter().any(|earlier| text(earlier).eq_ignore_ascii_case(text(name))) {
-            return Err(Mistake::at(
-                name.span(),
-                format!("an earlier {kind} is named `{}` too; rename one", text(name)),
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn text(value: &Spanned<Text>) -> &str {
-    &value.get_ref().0
 }
 
 /// Gives a mistake in a field the field's line.

@@ -23,6 +23,15 @@ pub struct Deed {
     pub record: ActionRecord,
 }
 
+/// What came of a deed, in words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done(String),
+    /// The job was already as the deed would have made it.
+    Needless(String),
+    Failed(String),
+}
+
 /// A violation has begun, or has ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Turn {
@@ -36,7 +45,7 @@ struct Standing {
     is_violated: bool,
     acted_at_s: Option<f64>,
     has_failed_the_run: bool,
-    /// The latest, by actuator. A failure, or a setting that changes nothing, is not recorded twice running.
+    /// The latest, by actuator. One that changes nothing is not recorded twice running.
     outcomes: BTreeMap<String, String>,
 }
 
@@ -144,17 +153,16 @@ impl Keeper {
         rule.actions.iter().filter(|action| !(has_failed && matches!(action, Action::Fail(_)))).map(deed).collect()
     }
 
-    /// `outcome` is what was done, or why it was not. Returns the record, unless it is no news.
-    pub fn record(
-        &mut self,
-        Deed { action, record, .. }: Deed,
-        outcome: Result<String, String>,
-    ) -> Option<ActionRecord> {
+    /// Returns the record, unless it is no news.
+    pub fn record(&mut self, Deed { action, record, .. }: Deed, outcome: Outcome) -> Option<ActionRecord> {
         let index = self.contract.rules.iter().position(|rule| rule.name == record.rule)?;
-        let failed = outcome.is_err();
-        let outcome = outcome.unwrap_or_else(|why| format!("could not {}: {why}", action.intent()));
+        let (is_done, failed) = (matches!(outcome, Outcome::Done(_)), matches!(outcome, Outcome::Failed(_)));
+        let outcome = match outcome {
+            Outcome::Done(what) | Outcome::Needless(what) => what,
+            Outcome::Failed(why) => format!("could not {}: {why}", action.intent()),
+        };
         let last = self.standings[index].outcomes.insert(record.actuator.clone(), outcome.clone());
-        if last.as_ref() == Some(&outcome) && (failed || matches!(action, Action::Set(_))) {
+        if !is_done && last.as_ref() == Some(&outcome) {
             return None;
         }
         let record = ActionRecord { outcome, failed, ..record };

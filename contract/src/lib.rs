@@ -14,7 +14,7 @@ use std::path::Path;
 
 pub use action::{Action, Change, Setting, shown};
 use condition::Condition;
-pub use keeper::{Deed, Keeper, Turn};
+pub use keeper::{Deed, Keeper, Outcome, Turn};
 use sensor::{Range, Sensor};
 use whyslow_consultant::{Gauge, Scope, Subject};
 use whyslow_hypotheses::Catalogue;

@@ -5,7 +5,7 @@ use toml::Value;
 use whyslow_analysis::read_duration;
 use whyslow_metrics::Format;
 use whyslow_store::Unit;
-use whyslow_userfile::unknown;
+use whyslow_userfile::{percentage, unknown};
 
 use crate::action::SHELL;
 
@@ -27,16 +27,9 @@ pub(crate) fn bound(value: &Value, unit: Unit) -> Result<f64, String> {
     if unit != Unit::Share {
         return number(value);
     }
-    let text = written(value);
-    let marked = text.strip_suffix('%');
-    match marked.unwrap_or(&text).trim().parse::<f64>() {
-        Ok(percent) if marked.is_none() && percent > 0.0 && percent < 1.0 => {
-            let meant = (percent * 1e8).round() / 1e6;
-            Err(format!("this is in percent: write {meant} for {meant}%, or \"{percent}%\" if so little is meant"))
-        }
-        Ok(percent) if (0.0..=100.0).contains(&percent) => Ok(percent / 100.0),
-        _ => Err(format!("{value} is not a percentage from 0 to 100, such as 30 or \"2.5%\"")),
-    }
+    let share = percentage(&written(value)).map_err(|predicate| format!("this {predicate}"))?;
+    let refusal = || format!("{value} is not a percentage from 0 to 100, such as 30 or \"2.5%\"");
+    share.filter(|share| (0.0..=1.0).contains(share)).ok_or_else(refusal)
 }
 
 pub(crate) fn seconds(value: &Value) -> Result<f64, String> {

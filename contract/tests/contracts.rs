@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use whyslow_consultant::Reading;
-use whyslow_contract::{Action, Contract, Keeper};
+use whyslow_contract::{Action, Contract, Keeper, Outcome};
 use whyslow_hypotheses::Catalogue;
 
 const DISK: &str = r#"
@@ -30,7 +30,7 @@ fn keep(text: &str, dry_run: bool, readings: impl IntoIterator<Item = Option<Rea
     let mut keeper = Keeper::new(parse(text).unwrap(), dry_run);
     for (second, reading) in (0..).zip(readings) {
         for deed in keeper.judge(second.into(), &[reading]) {
-            keeper.record(deed, Ok("done".into()));
+            keeper.record(deed, Outcome::Done("done".into()));
         }
     }
     keeper
@@ -73,14 +73,19 @@ fn a_run_is_failed_once_and_not_in_a_dry_run() {
 }
 
 #[test]
-fn the_same_failure_is_recorded_once() {
-    let mut keeper = Keeper::new(parse(DISK).unwrap(), false);
-    for second in 0..30 {
-        for deed in keeper.judge(second.into(), &exactly(&[0.9])) {
-            keeper.record(deed, Err("no".into()));
+fn only_what_changes_the_job_is_recorded_again_and_again() {
+    let recorded = |outcome: Outcome| {
+        let mut keeper = Keeper::new(parse(DISK).unwrap(), false);
+        for second in 0..30 {
+            for deed in keeper.judge(second.into(), &exactly(&[0.9])) {
+                keeper.record(deed, outcome.clone());
+            }
         }
-    }
-    assert!(matches!(&keeper.conduct().actions[..], [only] if only.failed));
+        Vec::from_iter(keeper.conduct().actions.iter().map(|action| action.failed))
+    };
+    assert_eq!(recorded(Outcome::Failed("no".into())), [true]);
+    assert_eq!(recorded(Outcome::Needless("left it at 8".into())), [false]);
+    assert_eq!(recorded(Outcome::Done("set it from 1 to 8".into())), [false; 10]);
 }
 
 #[test]

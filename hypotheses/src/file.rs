@@ -3,14 +3,11 @@
 use serde::Deserialize;
 use toml::Spanned;
 use whyslow_metrics::{Axis, Metric, Pattern};
-use whyslow_userfile::{List, Mistake, Text, from_toml};
+use whyslow_userfile::{List, Mistake, Text, check_names, from_toml};
 
 use crate::hypothesis::Advice;
 use crate::template::Template;
 use crate::values::{Threshold, Word};
-
-/// Of each kind. Every one is tested on every batch, and takes room in the search graph.
-const MOST_ENTRIES: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,8 +59,8 @@ impl File {
         if file.hypotheses.0.is_empty() && file.groups.0.is_empty() {
             return Err(Mistake::of_file("it is empty; add a [[hypothesis]] or a [[group]]"));
         }
-        check_names("hypothesis", file.hypotheses.0.iter().map(|entry| &entry.name).collect())?;
-        check_names("group", file.groups.0.iter().map(|entry| &entry.name).collect())?;
+        check_names("hypothesis", &Vec::from_iter(file.hypotheses.0.iter().map(|entry| &entry.name)), str::eq)?;
+        check_names("group", &Vec::from_iter(file.groups.0.iter().map(|entry| &entry.name)), str::eq)?;
         Ok(file)
     }
 }
@@ -80,26 +77,10 @@ impl GroupEntry {
     }
 }
 
-pub(crate) fn text(value: &Spanned<Text>) -> &str {
-    &value.get_ref().0
-}
-
-fn patterns(functions: &List<Text>, modules: &List<Text>, files: &List<Text>) -> Vec<Pattern> {
+/// The code that an entry's three lists name.
+pub fn patterns(functions: &List<Text>, modules: &List<Text>, files: &List<Text>) -> Vec<Pattern> {
     let each = |list: &List<Text>, kind: fn(String) -> Pattern| -> Vec<Pattern> {
         list.0.iter().map(|text| kind(text.0.clone())).collect()
     };
     [each(functions, Pattern::Function), each(modules, Pattern::Module), each(files, Pattern::File)].concat()
-}
-
-fn check_names(kind: &str, names: Vec<&Spanned<Text>>) -> Result<(), Mistake> {
-    for (index, name) in names.iter().enumerate() {
-        if index == MOST_ENTRIES {
-            return Err(Mistake::at(name.span(), format!("a file may have at most {MOST_ENTRIES} of [[{kind}]]")));
-        }
-        if names[..index].iter().any(|earlier| text(earlier) == text(name)) {
-            let cause = format!("an earlier {kind} is named `{}` too; merge them or rename one", text(name));
-            return Err(Mistake::at(name.span(), cause));
-        }
-    }
-    Ok(())
 }

@@ -12,5 +12,6 @@ mod template;
 mod values;
 
 pub use catalogue::{Catalogue, HypothesisId};
+pub use file::patterns;
 pub use hypothesis::Hypothesis;
 pub use template::{Fact, Facts};

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use toml::Spanned;
 use whyslow_metrics::{Axis, Group, Metric};
-use whyslow_userfile::{Mistake, Text, nearest, unknown};
+use whyslow_userfile::{Mistake, Text, nearest, text, unknown};
 
-use crate::file::{Entry, File, GroupEntry, text};
+use crate::file::{Entry, File, GroupEntry};
 use crate::hypothesis::Advice;
 use crate::template::Template;
 use crate::{Catalogue, Hypothesis};

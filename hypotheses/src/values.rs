@@ -6,7 +6,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use whyslow_metrics::{Axis, Metric};
-use whyslow_userfile::{FromText, List, Text, choose};
+use whyslow_userfile::{FromText, List, Text, choose, percentage};
 
 use crate::hypothesis::Advice;
 use crate::template::Template;
@@ -75,15 +75,8 @@ impl<'de> Deserialize<'de> for Threshold {
             toml::Value::String(text) => text,
             other => other.to_string(),
         };
-        let marked = written.trim().strip_suffix('%');
-        match marked.unwrap_or(&written).trim().parse::<f64>() {
-            Ok(percent) if marked.is_none() && percent > 0.0 && percent < 1.0 => {
-                let meant = (percent * 1e8).round() / 1e6;
-                Err(D::Error::custom(format!(
-                    "a threshold is in percent: write {meant} for {meant}%, or \"{percent}%\" if so little is meant"
-                )))
-            }
-            Ok(percent) if percent > 0.0 && percent < 100.0 => Ok(Self(percent / 100.0)),
+        match percentage(&written).map_err(|predicate| D::Error::custom(format!("a threshold {predicate}")))? {
+            Some(share) if share > 0.0 && share < 1.0 => Ok(Self(share)),
             _ => Err(D::Error::custom(format!(
                 "the threshold `{}` is not a percentage above 0 and below 100, such as 15 or \"2.5%\"",
                 written.escape_debug()

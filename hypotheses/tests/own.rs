@@ -128,7 +128,7 @@ fn an_entry_that_cannot_be_meant_is_refused() {
 fn a_file_that_holds_no_hypotheses_is_refused() {
     check_refused("", None, "empty");
     check_refused("# to do\n", None, "empty");
-    check_refused(vec![b'#'; 2 << 20], None, "over 1 MB");
+    check_refused(vec![b'#'; 2 << 20], None, "over 1 MiB");
     check_refused([SHORT.as_bytes(), b"# caf\xe9\n"].concat(), Some(5), "not UTF-8");
     for source in [SHORT.to_owned(), format!("\u{feff}{SHORT}")] {
         for bytes in [u16::to_le_bytes, u16::to_be_bytes] {

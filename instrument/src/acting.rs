@@ -81,7 +81,7 @@ impl Actuator {
         (name, format): (&str, Format),
         change: impl Fn(f64) -> f64,
         pattern: Option<&str>,
-    ) -> Result<String, String> {
+    ) -> Result<Rewriting, String> {
         let mut outcomes = Vec::new();
         self.family.members.clear();
         for Process { pid, .. } in self.processes(pattern)? {
@@ -94,19 +94,28 @@ impl Actuator {
                 outcomes.push(rewrite(member.tid, variable.address.wrapping_add(bias), &column, &change));
             }
         }
-        let done = Vec::from_iter(outcomes.iter().flatten());
+        let mut done = Vec::from_iter(outcomes.iter().flatten());
+        done.sort_by_key(|rewriting| !rewriting.is_change);
         match (done.as_slice(), outcomes.iter().find_map(|outcome| outcome.as_ref().err())) {
             ([], None) => Err("the job has no global variable of that name, or its symbols are stripped".into()),
             ([], Some(why)) => Err(why.clone()),
             ([only], _) => Ok((*only).clone()),
             ([first, others @ ..], _) => {
-                Ok(format!("{first}, and in {}", counted(others.len(), "other process", "other processes")))
+                let others = counted(others.len(), "other process", "other processes");
+                Ok(Rewriting { what: format!("{}, and in {others}", first.what), ..**first })
             }
         }
     }
 }
 
-fn rewrite(tid: u32, address: u64, column: &Column, change: impl Fn(f64) -> f64) -> Result<String, String> {
+/// What was done to a variable.
+#[derive(Clone, Debug)]
+pub struct Rewriting {
+    pub is_change: bool,
+    pub what: String,
+}
+
+fn rewrite(tid: u32, address: u64, column: &Column, change: impl Fn(f64) -> f64) -> Result<Rewriting, String> {
     let (mut bytes, size) = ([0; 8], usize::from(column.bytes));
     if proc::memory(tid, address, &mut bytes[..size]).len() != size {
         return Err("its memory cannot be read; `whyslow doctor` says why".into());
@@ -124,11 +133,14 @@ fn rewrite(tid: u32, address: u64, column: &Column, change: impl Fn(f64) -> f64)
     }
     let bits = column.bits(wanted).ok_or_else(|| format!("{wanted} does not fit in it"))?;
     if column.number(bits) == old {
-        return Ok(format!("left {} at {old}", column.label));
+        return Ok(Rewriting { is_change: false, what: format!("left {} at {old}", column.label) });
     }
     let remote = [RemoteIoVec { base: address as usize, len: size }];
     match process_vm_writev(Pid::from_raw(tid.cast_signed()), &[IoSlice::new(&bits.to_le_bytes()[..size])], &remote) {
-        Ok(_) => Ok(format!("set {} from {old} to {}", column.label, column.number(bits))),
+        Ok(_) => Ok(Rewriting {
+            is_change: true,
+            what: format!("set {} from {old} to {}", column.label, column.number(bits)),
+        }),
         Err(Errno::EFAULT) => Err("it is a constant".into()),
         Err(errno) => Err(errno.desc().into()),
     }

@@ -3,8 +3,6 @@
 mod acting;
 mod agent;
 mod doctor;
-#[cfg(test)]
-mod fuzzing;
 mod launch;
 mod pauser;
 mod probing;
@@ -12,7 +10,7 @@ mod selection;
 pub mod stand_in;
 mod sys;
 
-pub use acting::{Actuator, start_command};
+pub use acting::{Actuator, Rewriting, start_command};
 pub use agent::{Agent, AgentError, Event, EventError, Options, Survey, Target, survey};
 pub use doctor::{Check, Obstacle, examine_machine};
 pub use launch::{Attendant, EndRequests, HeldJob, Job, allow_background_writes, job_writes_to_terminal};

@@ -89,6 +89,11 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// Whether a stack that comes from a file or another host is of a size that could have been measured.
+    pub fn is_credible(frames: usize, loops: usize) -> bool {
+        frames <= 1 << 14 && loops <= 64
+    }
+
     /// `truncated` says that outer frames are missing.
     pub fn new(frames: Vec<Arc<Frame>>, truncated: bool) -> Self {
         Self { fingerprint: FxBuildHasher.hash_one((&frames, truncated)), frames, truncated, loops: Box::default() }

@@ -14,6 +14,8 @@ use crate::{Answer, Error};
 
 /// A recursive query need never end.
 const MOST_ANSWER_BYTES: usize = 1 << 30;
+/// Nor need what it sorts or groups.
+const MOST_WORKING_BYTES: i64 = 4 << 30;
 
 /// Runs one SELECT statement over the views of these run files.
 pub fn query(sql: &str, paths: &[PathBuf]) -> Result<Answer, Error> {
@@ -37,6 +39,7 @@ pub fn query(sql: &str, paths: &[PathBuf]) -> Result<Answer, Error> {
 fn empty_views() -> rusqlite::Result<Connection> {
     let database = Connection::open_in_memory()?;
     database.pragma_update(None, "temp_store", "MEMORY")?;
+    database.pragma_update(None, "hard_heap_limit", MOST_WORKING_BYTES)?;
     VIEWS.iter().try_for_each(|view| view.create(&database))?;
     // The bundled SQLite is built without its mathematical functions.
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;

@@ -13,7 +13,7 @@ pub enum Error {
     Mistake(String),
     #[error("a query can only read; give one SELECT statement")]
     NotASelect,
-    #[error("the answer takes over 1 GiB; narrow it with WHERE, GROUP BY or LIMIT")]
+    #[error("the answer takes over 1 GiB, or working it out over 4 GiB; narrow it with WHERE, GROUP BY or LIMIT")]
     TooLarge,
 }
 
@@ -25,6 +25,7 @@ impl From<rusqlite::Error> for Error {
         };
         match error {
             _ if code == Some(ErrorCode::AuthorizationForStatementDenied) => Self::NotASelect,
+            _ if code == Some(ErrorCode::OutOfMemory) => Self::TooLarge,
             rusqlite::Error::Empty | rusqlite::Error::MultipleStatement => Self::NotASelect,
             // Without the statement, which the user has just typed.
             rusqlite::Error::SqlInputError { msg, .. } => Self::Mistake(safe(&msg)),

@@ -38,6 +38,8 @@ pub struct Host {
     pub cost_error: f64,
     /// The part of the samples of running code that is lost.
     pub loss: f64,
+    /// In the open batch.
+    lost: f64,
     /// Coarser batches than the search asks for make a long run quick to simulate.
     pub shortest_batch_s: f64,
     pub has_hardware_counters: bool,
@@ -74,6 +76,7 @@ impl Host {
             sample_cost_s: 15e-6,
             cost_error: 1.0,
             loss: 0.0,
+            lost: 0.0,
             shortest_batch_s: 0.0,
             has_hardware_counters: false,
             may_patch: false,
@@ -140,6 +143,7 @@ impl Host {
             prices,
             call_counts,
             sized_calls,
+            lost_samples: std::mem::take(&mut self.lost).round() as u64,
             ..Batch::default()
         })
     }
@@ -195,6 +199,9 @@ impl Host {
             let Some(at) = task.at().filter(|at| task.steps[*at].state.located_by() == Some(measurement)) else {
                 continue;
             };
+            if measurement != Measurement::WaitStacks {
+                self.lost += self.machine.speed() * self.loss;
+            }
             if self.random.f64() < chance {
                 watch.samples[at] += 1;
                 watch.last_seen.insert(measurement, at);

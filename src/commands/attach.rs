@@ -1,13 +1,16 @@
 //! `whyslow attach`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::Context;
+use clap::Arg;
 use crossbeam::channel::{Receiver, bounded};
 use whyslow_instrument::{Attendant, EndRequests, Stopper, Target};
+use whyslow_metrics::MessageSampling;
 
 use crate::console;
 use crate::options::SearchOptions;
@@ -16,6 +19,9 @@ use crate::steering::JobControl;
 use crate::ui::Ui;
 
 #[derive(clap::Args)]
+#[command(mut_arg("messages", only_for_run::<MessageSampling>("its library is loaded as the job starts")))]
+#[command(mut_arg("agents", only_for_run::<PathBuf>("agents start with their ranks")))]
+#[command(mut_arg("listen", |option| option.hide(true)))]
 pub(crate) struct Arguments {
     /// The process to search
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
@@ -25,6 +31,13 @@ pub(crate) struct Arguments {
     length: Option<Duration>,
     #[command(flatten)]
     options: SearchOptions,
+}
+
+/// Hides an option whose value is a `T`, and refuses it with the reason.
+fn only_for_run<T: Clone + Send + Sync + 'static>(reason: &'static str) -> impl FnOnce(Arg) -> Arg {
+    move |option| {
+        option.hide(true).value_parser(move |_: &str| Err::<T, _>(format!("it needs `whyslow run`, since {reason}")))
+    }
 }
 
 pub(crate) fn main(&Arguments { pid, length, ref options }: &Arguments) -> anyhow::Result<ExitCode> {

@@ -8,7 +8,7 @@ use whyslow_contract::{Deed, Keeper, Turn};
 use whyslow_report::contract::{ActionJson, progress_line};
 
 use super::Search;
-use super::actuators::Outcome;
+use super::actuators::Ended;
 use crate::console;
 
 /// How long the report waits to learn whether the contract's commands went well. They are left running.
@@ -18,43 +18,44 @@ pub(super) struct Enforcer {
     pub(super) keeper: Keeper,
     /// None once the last have been given.
     pub(super) deeds: Option<Sender<Deed>>,
-    pub(super) outcomes: Receiver<Outcome>,
+    pub(super) outcomes: Receiver<Ended>,
 }
 
 impl Search {
-    pub(super) fn outcomes(&self) -> Receiver<Outcome> {
+    pub(super) fn outcomes(&self) -> Receiver<Ended> {
         self.enforcer.as_ref().map_or_else(never, |enforcer| enforcer.outcomes.clone())
     }
 
     /// Once the search is over, the job is left alone.
-    pub(super) fn enforce(&mut self, is_over: bool) {
+    pub(super) fn enforce(&mut self) {
         let Some(Enforcer { keeper, deeds: Some(sender), .. }) = &mut self.enforcer else { return };
         let now_s = self.consultant.elapsed_s();
         let deeds = keeper.judge(now_s, &self.consultant.read_gauges());
         for Turn { rule, is_violated, degree } in keeper.take_turns() {
             self.stream.tell("rule", now_s, || json!({ "rule": rule, "violated": is_violated, "degree": degree }));
         }
+        let is_over = self.helm.is_over;
         deeds.into_iter().filter(|deed| !(is_over && deed.action.changes_job())).for_each(|deed| _ = sender.send(deed));
     }
 
-    pub(super) fn take_outcome(&mut self, (deed, outcome): Outcome, is_over: bool) {
+    pub(super) fn take_outcome(&mut self, (deed, outcome): Ended) {
         let Some(record) = self.enforcer.as_mut().and_then(|it| it.keeper.record(deed, outcome)) else { return };
         self.stream.tell("action", record.at_s, || ActionJson::of(&record));
         self.recorder.hurry();
         self.viewer.hurry();
-        if !(is_over || self.quiet || self.viewer.is_watching()) {
+        if !(self.helm.is_over || self.quiet || self.viewer.is_watching()) {
             console::print_if_room(&[progress_line(&record)]);
         }
     }
 
     /// Call it once the consultant has finished.
     pub(super) fn close_contract(&mut self) {
-        self.enforce(true);
+        self.enforce();
         let Some(enforcer) = &mut self.enforcer else { return };
         enforcer.deeds = None;
         let (outcomes, deadline) = (self.outcomes(), Instant::now() + COMMAND_PATIENCE);
         while let Ok(outcome) = outcomes.recv_deadline(deadline) {
-            self.take_outcome(outcome, true);
+            self.take_outcome(outcome);
         }
         if let Some(Enforcer { keeper, .. }) = &mut self.enforcer {
             let (readings, consultant) = (self.consultant.read_gauges(), &self.consultant);

@@ -113,6 +113,7 @@ impl Search {
             halt
         };
         let halt = catch_unwind(AssertUnwindSafe(search)).unwrap_or(Halt::Failed);
+        self.helm.is_over = true;
         self.stop_steering();
         self.agent.finish();
         self.agents = None;
@@ -136,7 +137,7 @@ impl Search {
                 recv(calls) -> call => call.into_iter().for_each(|call| self.answer(call)),
                 recv(self.helm.alarm()) -> _ => {}
                 recv(outcomes) -> outcome => match outcome {
-                    Ok(outcome) => self.take_outcome(outcome, false),
+                    Ok(outcome) => self.take_outcome(outcome),
                     Err(_) => outcomes = never(),
                 },
                 recv(batches) -> batch => match (batch, &mut self.agents) {
@@ -214,7 +215,7 @@ impl Search {
                 other => other,
             });
         }
-        self.enforce(self.helm.is_over);
+        self.enforce();
     }
 
     /// At the end only the log is news, since the report is about to tell the problems.

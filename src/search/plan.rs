@@ -96,14 +96,6 @@ impl<'a> Plan<'a> {
             tags: self.options.tags.iter().cloned().collect(),
             ..RunInfo::default()
         };
-        ensure!(
-            target.launched || self.options.agents.is_none(),
-            "--agents needs `whyslow run`, since agents start with their ranks"
-        );
-        ensure!(
-            target.launched || self.options.messages.is_none(),
-            "--messages needs `whyslow run`, since its library is loaded as the job starts"
-        );
         let agents = self.options.agents.as_deref().map(|file| Agents::open(file, self.options)).transpose()?;
         let origin = agents.as_ref().map(Agents::origin);
         let measuring = Options { origin, has_other_agents: agents.is_some(), ..self.measuring };
@@ -176,6 +168,7 @@ fn check_files_differ(options: &SearchOptions) -> anyhow::Result<()> {
         ("--contract", &options.contract),
         ("--script", &options.script),
         ("-o", &options.output),
+        ("--agents", &options.agents),
         ("--json", &options.json),
         ("--events", &options.event_stream),
     ];

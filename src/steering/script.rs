@@ -103,12 +103,6 @@ mod tests {
 
     #[test]
     fn a_damaged_script_is_never_a_panic() {
-        let mut random = fastrand::Rng::with_seed(8);
-        let refused = (0..2000).filter(|_| {
-            let mut bytes = SCRIPT.as_bytes().to_vec();
-            (0..3).for_each(|_| bytes[random.usize(..SCRIPT.len())] = random.u8(..140));
-            parse(&bytes).is_err()
-        });
-        assert!(refused.count() > 1000);
+        whyslow_fuzzing::fuzz(&[SCRIPT.as_bytes()], |bytes| parse(bytes).is_ok());
     }
 }

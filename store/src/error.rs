@@ -32,6 +32,8 @@ pub enum Error {
         "{path} is from a newer whyslow (format {format}; this one reads up to {FORMAT}); upgrade whyslow to open it"
     )]
     Newer { path: PathBuf, format: u32 },
+    #[error("{0} is over 1 GiB, far more than any search saves; {RUN_FILE}")]
+    TooLarge(PathBuf),
     #[error("{path} is damaged ({reason}); if it is a copy, copy it again after the run has ended, or repeat the run")]
     Damaged { path: PathBuf, reason: String },
 }

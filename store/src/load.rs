@@ -46,9 +46,16 @@ pub(crate) fn identify(path: &Path) -> Result<(), Error> {
         (None, _) => Err(Fault::Invalid("header").while_loading(path)),
         (Some(id), _) if id != schema::APPLICATION_ID => refuse("another program's SQLite database"),
         (_, Some(format)) if format > schema::FORMAT => Err(Error::Newer { path: path.into(), format }),
-        _ if metadata.len() > MOST_BYTES => Err(Fault::Invalid("size").while_loading(path)),
+        _ if metadata.len() > MOST_BYTES => Err(Error::TooLarge(path.into())),
+        _ if has_odd_journal(path) => Err(Fault::Invalid("journal").while_loading(path)),
         _ => Ok(()),
     }
+}
+
+/// SQLite would open it, and `recover` copy it.
+fn has_odd_journal(path: &Path) -> bool {
+    let journal = path.canonicalize().and_then(|path| fs::metadata(journal_of(&path)));
+    journal.is_ok_and(|journal| !journal.is_file() || journal.len() > MOST_BYTES)
 }
 
 fn read(path: &Path) -> Result<Run, Fault> {
@@ -56,9 +63,13 @@ fn read(path: &Path) -> Result<Run, Fault> {
         Err(Fault::Sqlite(error)) if needs_rollback(&error) => recover(path)?,
         copied => copied?,
     };
-    // A view or trigger posing as one of our tables could run for ever.
+    // A view, trigger or virtual table posing as one of our tables could run for ever.
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+    let virtual_tables = "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'table' AND rootpage = 0)";
+    if database.query_row(virtual_tables, [], |row| row.get(0))? {
+        return Err(Fault::Invalid("table"));
+    }
     schema::migrate(&mut database)?;
     schema::read(&database)
 }

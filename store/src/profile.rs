@@ -13,9 +13,6 @@ use whyslow_metrics::{Frame, Function, LaneId, Loop, Object, Stack, State};
 use crate::error::Fault;
 use crate::records::{self, real, refill, rows};
 
-/// Far more loops round one frame than are ever saved.
-const DEEPEST_NEST: usize = 64;
-
 /// Numbers values in the order first seen. Each save starts afresh, so the file keeps nothing that is unused.
 struct Numbering<'a, T> {
     positions: FxHashMap<&'a Arc<T>, u32>,
@@ -96,11 +93,11 @@ fn read_stacks(database: &Connection) -> Result<Vec<Arc<Stack>>, Fault> {
     })?;
     rows(database, "stacks", |row| {
         let path: Vec<u32> = serde_json::from_str(&row.get::<_, String>("frames")?)?;
-        let path = path.into_iter().map(|at| look_up(&frames, at, "frame")).collect::<Result<_, _>>()?;
+        let path: Vec<_> = path.into_iter().map(|at| look_up(&frames, at, "frame")).collect::<Result<_, _>>()?;
         let loops = row.get::<_, Option<String>>("loops")?;
         let loops: Vec<Loop> = loops.map_or(Ok(Vec::new()), |loops| serde_json::from_str(&loops))?;
-        if loops.len() > DEEPEST_NEST {
-            return Err(Fault::Invalid("loop"));
+        if !Stack::is_credible(path.len(), loops.len()) {
+            return Err(Fault::Invalid("stack"));
         }
         Ok(Arc::new(Stack::new(path, row.get("truncated")?).in_loops(&loops)))
     })

@@ -23,13 +23,21 @@ pub(crate) fn refill<'a>(database: &'a Connection, table: &str, values: usize) -
     Ok(database.prepare_cached(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; values].join(",")))?)
 }
 
-/// Converts each row of a table, in order.
+/// Converts each row of a table, in order. Generated columns are left out, since they would run the file's own SQL.
 pub(crate) fn rows<T>(
     database: &Connection,
     table: &str,
     convert: impl FnMut(&Row) -> Result<T, Fault>,
 ) -> Result<Vec<T>, Fault> {
-    database.prepare(&format!("SELECT * FROM {table} ORDER BY position"))?.query_and_then([], convert)?.collect()
+    let names =
+        Vec::from_iter(columns(database, table)?.iter().map(|it| format!("\"{}\"", it.name.replace('"', "\"\""))));
+    if !names.iter().any(|name| name == "\"position\"") {
+        return Err(Fault::Invalid("table"));
+    }
+    database
+        .prepare(&format!("SELECT {} FROM {table} ORDER BY position", names.join(",")))?
+        .query_and_then([], convert)?
+        .collect()
 }
 
 pub(crate) fn write<T: Serialize>(

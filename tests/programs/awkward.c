@@ -83,7 +83,7 @@ int main(int argc, char **argv) {
   CASE("big-frame") in_big_frame();
   CASE("vdso") read_clock();
   CASE("periodic") keep_time(count / 1e6);
-  CASE("unloading") UNTIL_STOPPED dlclose(call_library("alpha", 0.1)), dlclose(call_library("beta", 0.2));
+  CASE("unloading") UNTIL_STOPPED dlclose(call_library("alpha", 0.02)), dlclose(call_library("beta", 0.06));
   CASE("libraries") {
     for (char name[16]; count--;) snprintf(name, sizeof name, "copy%d", count), call_library(name, 0);
     UNTIL_STOPPED call_library("alpha", 0.1);
@@ -100,6 +100,9 @@ int main(int argc, char **argv) {
   CASE("daemon") {
     if (fork() == 0) { if (setsid() > 0 && fork() == 0) toil_on(NULL); _exit(0); }
     UNTIL_STOPPED usleep(50000);
+  }
+  CASE("brood") {
+    while (count--) { if (vfork() == 0) _exit(0); CHECK(wait(NULL) > 0); }
   }
   CASE("reuse") reuse_pids();
   CASE("named") { prctl(PR_SET_NAME, "=\x1b[2J</script>\xff"); toil_on(NULL); }

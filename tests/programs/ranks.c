@@ -48,6 +48,11 @@ int main(int argc, char **argv) {
   int level, is_over = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
   MPI_Comm_rank(WORLD, &rank);
+  /* This one is for any number of ranks, and makes no calls, since they would poll. */
+  if (!strcmp(argv[1], "odd-one")) {
+    UNTIL_STOPPED if (rank == 7) checkpoint(); else usleep(50000);
+    return MPI_Finalize();
+  }
   memset(field, 0, sizeof field);
   while (!is_over) {
     for (int i = 0; i < 50; i++) {

@@ -59,6 +59,6 @@ fn a_stopped_job_stays_stopped() {
     with_doubling(|scale| {
         let text = sandbox.check(&format!("./refuse perf whyslow attach {} --for {scale}s", job.pid())).stderr;
         assert!(is_stopped(job.pid()));
-        text.contains("stopped").then_some(()).ok_or(text)
+        text.contains("hot was stopped, by a signal").then_some(()).ok_or(text)
     });
 }

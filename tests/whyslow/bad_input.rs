@@ -30,6 +30,8 @@ fn mistakes_of_usage() {
     check_refused("whyslow run", 125, "<COMMAND>");
     check_refused("whyslow run --budget 0 -- touch started", 125, "percentage");
     check_refused("whyslow run --treshold 5 -- touch started", 125, "--threshold");
+    check_refused("whyslow run --agents F --events F -- touch started", 125, "name the same file");
+    check_refused("whyslow attach 1 --agents F", 2, "it needs `whyslow run`");
     check_refused("whyslow attach 1 --for soon", 2, "such as 30s");
     check_refused("whyslow report precious --format pdf", 2, "text, json");
 }

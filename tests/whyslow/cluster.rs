@@ -16,7 +16,7 @@ use whyslow_store::{Follower, Run};
 
 use crate::mpi_jobs::Mpi;
 use crate::sandbox::{Process, Sandbox, has_ended, skip, status_of, wait_until};
-use crate::trial::{AMPLE_BUDGET, has_finding, with_doubling};
+use crate::trial::{AMPLE_BUDGET, Trial, has_finding, with_doubling};
 
 const ON_LOOPBACK: &str = "whyslow run -o run --json report.json --agents F --listen 127.0.0.1";
 const AGENT: &str = "whyslow agent --agents F --";
@@ -60,7 +60,7 @@ struct TwoHosts {
 }
 
 impl TwoHosts {
-    fn start() -> Option<Self> {
+    fn start(options: &str) -> Option<Self> {
         let sandbox = Mpi::OpenMpi.is_available().then(|| Sandbox::alone(&[]))?;
         let Some((mut command, wrapper)) = namespaces(&sandbox) else {
             skip("network namespaces cannot be made", false);
@@ -71,7 +71,7 @@ impl TwoHosts {
         fs::copy(script, sandbox.path("two_hosts.sh")).unwrap();
         let network = "--mca btl tcp,self --mca btl_tcp_if_include 10.77.0.0/24 --mca oob_tcp_if_include 10.77.0.0/24";
         let line = format!(
-            "whyslow run --budget {AMPLE_BUDGET} -o run --json report.json --agents F --listen 10.77.1.1 -- \
+            "whyslow run --budget {AMPLE_BUDGET} {options} -o run --json report.json --agents F --listen 10.77.1.1 -- \
              {} -H 10.77.0.1,10.77.0.2 --bind-to none --mca plm_rsh_agent $PWD/remote-shell --mca pml ob1 {network} \
              {AGENT} ./ranks sender",
             Mpi::OpenMpi.launcher(2)
@@ -90,7 +90,7 @@ impl TwoHosts {
     fn blame_survives(disturb: impl Fn(&Self)) -> Option<Run> {
         // The last samples can take back a finding that was only just borne out.
         with_doubling(|scale| {
-            let Some(mut hosts) = Self::start() else { return Ok(None) };
+            let Some(mut hosts) = Self::start("") else { return Ok(None) };
             hosts.await_that("the late rank is blamed", |run| {
                 is_blamed(run) && run.view.summary.elapsed_s > 2.0 * f64::from(scale)
             });
@@ -153,6 +153,32 @@ fn the_late_rank_on_the_other_host_is_blamed() {
     // Rank 0 descends from the front end, whose own agent must leave it to the collector.
     let ranks = run.view.lanes.iter().filter(|lane| !lane.ranks.is_empty());
     assert!(ranks.clone().count() >= 2 && ranks.clone().all(|lane| lane.host.0 > 0), "{:?}", run.view.lanes);
+}
+
+#[test]
+fn messages_are_paired_across_hosts() {
+    let Some(mut hosts) = TwoHosts::start("--messages") else { return };
+    let timing = |run: &Run| run.view.messages.as_ref()?.total.timing;
+    hosts.await_that("messages are paired", |run| timing(run).is_some_and(|timing| timing.pairs > 100));
+    hosts.sandbox.touch("stop");
+    assert!(hosts.whyslow.finish().status.success());
+    let messages = whyslow_store::load(hosts.sandbox.path("run")).unwrap().view.messages.unwrap();
+    assert_eq!(messages.sent.bytes, 4096 * messages.sent.messages);
+    assert!(messages.timeline.iter().all(|message| (message.from, message.to, message.bytes) == (1, 0, 4096)));
+}
+
+#[test]
+fn a_probe_reaches_ranks_behind_agents_on_each_mpi() {
+    for mpi in Mpi::available() {
+        let sandbox = Sandbox::alone(&[]);
+        mpi.build(&sandbox, "ranks.c", "");
+        let job = format!("{} {AGENT} ./ranks sender", mpi.launcher(2));
+        let trial = Trial::new(&sandbox, &job).options("--agents F --listen 127.0.0.1 --probe assemble");
+        trial.until(|report| {
+            report["probes"][0]["calls"].as_u64() > Some(100)
+                && has_finding(report, "mpi/late-sender", &[("/cause/rank", "1")])
+        });
+    }
 }
 
 #[test]

@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::unistd::geteuid;
 use serde_json::Value;
+use whyslow_store::Run;
 
 use crate::back_end::BackEnd;
-use crate::sandbox::{Sandbox, skip, wait_until};
+use crate::sandbox::{Process, Sandbox, skip, status_of, wait_until};
 use crate::trial::{AMPLE_BUDGET, Trial, Verdict, findings, has_finding, with_doubling};
 
 fn sandbox() -> Sandbox {
@@ -46,6 +48,10 @@ fn has_namespaces(sandbox: &Sandbox) -> bool {
         skip("this user may not make namespaces", false);
     }
     works
+}
+
+fn samples(run: &Run) -> u64 {
+    run.view.profile.iter().map(|row| row.samples).sum()
 }
 
 /// The part of the two functions' time that is the first's, which other jobs on the machine do not change.
@@ -108,8 +114,7 @@ fn a_loop_with_the_period_of_a_usual_rate_is_not_aliased() {
     let sandbox = sandbox();
     for period_us in [2000, 4000, 10_000] {
         let job = format!("./awkward periodic {period_us}");
-        let verdict = Trial::new(&sandbox, &job)
-            .until_run(|run| run.view.profile.iter().map(|row| row.samples).sum::<u64>() > 1000);
+        let verdict = Trial::new(&sandbox, &job).until_run(|run| samples(run) > 1000);
         let part = part_of(&verdict, ["first_quarter", "other_quarters"]);
         assert!((0.15..0.35).contains(&part), "{part} with a period of {period_us} µs");
     }
@@ -121,8 +126,8 @@ fn libraries_at_the_same_address_have_their_own_time() {
     build_plugins(&sandbox);
     for back_end in BackEnd::available() {
         let trial = Trial::new(&sandbox, "./awkward unloading").on(back_end);
-        let verdict = trial.until(|report| computes_in(report, "alpha") && computes_in(report, "beta"));
-        assert!((0.18..0.48).contains(&part_of(&verdict, ["alpha", "beta"])), "{back_end:?}: {}", verdict.stderr);
+        let verdict = trial.until_run(|run| samples(run) > 1000);
+        assert!((0.15..0.35).contains(&part_of(&verdict, ["alpha", "beta"])), "{back_end:?}: {}", verdict.stderr);
     }
 }
 
@@ -247,4 +252,40 @@ fn a_run_file_is_private_and_holds_no_environment_or_memory() {
     check(Trial::new(&sandbox, "./awkward fork").under("umask 0; TOKEN=hunter2-hunter2"), "toil");
     assert_eq!(fs::metadata(sandbox.path("run")).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(!sandbox.read("run").contains("hunter2") && sandbox.read("run").contains("toil"));
+}
+
+#[test]
+fn with_perf_and_ptrace_both_refused_the_report_says_what_it_could_not_see() {
+    let sandbox = sandbox();
+    let trial = Trial::new(&sandbox, "./awkward fork").under("./refuse perf ./refuse stops");
+    let Verdict { report, stderr, .. } = trial.until(|report| has_finding(report, "cpu", &[]));
+    let limits = report["limits"].to_string();
+    assert!(limits.contains("--cap-add PERFMON") && limits.contains("ptrace"), "{stderr}");
+    assert!(findings(&report).all(|finding| finding["focus"]["function"].is_null()), "{stderr}");
+}
+
+#[test]
+fn another_users_process_is_refused_with_the_remedy() {
+    if !geteuid().is_root() {
+        return skip("it takes root to be two users", false);
+    }
+    let sandbox = Sandbox::new(&[]);
+    let job = Process::spawn(sandbox.command("sleep 600").uid(0).process_group(0));
+    let outcome = sandbox.run(&format!("whyslow attach {}", job.pid()));
+    assert!(outcome.status.code() == Some(1) && outcome.stderr.contains("run whyslow as that user"), "{outcome:?}");
+}
+
+#[test]
+fn fifty_thousand_short_processes_leave_memory_flat() {
+    let sandbox = sandbox();
+    let job = "for half in first second; do ./awkward brood 25000; touch $half; until [ -e go$half ]; do sleep 0.02; done; done";
+    let mut whyslow = sandbox.start(&format!("whyslow run --budget {AMPLE_BUDGET} -o run -- sh -c '{job}'"));
+    let [first_kb, second_kb] = ["first", "second"].map(|half| {
+        sandbox.await_file(half);
+        let peak = status_of(whyslow.pid(), "VmHWM");
+        sandbox.touch(&format!("go{half}"));
+        peak.trim_end_matches("kB").trim().parse::<u32>().unwrap()
+    });
+    assert!(second_kb < first_kb + 16_000 && second_kb < 128_000, "{first_kb} kB, and then {second_kb}");
+    assert!(whyslow.finish().status.success() && whyslow_store::load(sandbox.path("run")).unwrap().info.complete);
 }

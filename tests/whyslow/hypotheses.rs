@@ -43,7 +43,7 @@ fn a_mistake_is_refused_before_the_job_starts() {
         ("run --hypotheses team.toml -- touch started", 125, "team.toml, line 4: unknown key `treshold`; did you"),
         ("run --hypotheses none.toml -- touch started", 125, "none.toml: cannot read"),
         ("run --hypotheses bin -- touch started", 125, "directory"),
-        ("run --hypotheses /dev/zero -- touch started", 125, "over 1 MB"),
+        ("run --hypotheses /dev/zero -- touch started", 125, "over 1 MiB"),
         ("run --hypotheses good.toml --json ./good.toml -- touch started", 125, "same file"),
         ("demo --hypotheses team.toml", 125, "line 4"),
         ("attach $$ --hypotheses team.toml", 1, "line 4"),

@@ -154,7 +154,7 @@ fn a_job_without_a_known_mpi_is_left_alone_and_the_report_says_so() {
     );
 
     let refusal = sandbox.run("whyslow attach --messages $$");
-    assert!(!refusal.status.success() && refusal.stderr.contains("--messages needs `whyslow run`"), "{refusal:?}");
+    assert!(refusal.status.code() == Some(2) && refusal.stderr.contains("it needs `whyslow run`"), "{refusal:?}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! MPI jobs under their own launchers, with nothing preloaded.
 
 use serde_json::Value;
-use whyslow_metrics::Wait;
+use whyslow_metrics::{Ranks, Wait};
 
 use crate::back_end::BackEnd;
 use crate::mpi_jobs::Mpi;
@@ -143,5 +143,26 @@ fn ranks_that_cannot_be_seen_are_mentioned() {
         assert!(report["limits"].to_string().contains("Only rank 0 of 2"), "{outcome:?}");
         let is_mislabelled = has_finding(&report, "mpi/transfer", &[("/focus/function", "fetch_row")]);
         assert!(!is_mislabelled && !has_false_finding(&report), "{outcome:?}");
+    });
+}
+
+#[test]
+fn a_rank_that_is_not_sampled_is_not_said_to_compute() {
+    with_each_mpi("ranks.c", "", |mpi, sandbox, _| {
+        let job = format!("{} ./ranks sender", mpi.launcher(2));
+        let trial = Trial::new(sandbox, &job).on(BackEnd::Stops).options("--never-stop");
+        trial.forbid(|report| has_finding(report, "cpu", &[])).until_run(|run| run.view.summary.elapsed_s > 2.0);
+    });
+}
+
+#[test]
+fn many_ranks_fold_and_the_odd_one_is_found() {
+    with_each_mpi("ranks.c", "", |mpi, sandbox, _| {
+        Trial::new(sandbox, &format!("{} ./ranks odd-one", mpi.launcher(20))).until_run(|run| {
+            let report = serde_json::from_str(&whyslow_report::json(run)).unwrap();
+            let is_fold = |ranks: &Ranks| ranks.contains(3) && ranks.contains(19) && !ranks.contains(7);
+            run.view.lanes.iter().any(|lane| is_fold(&lane.ranks))
+                && has_finding(&report, "cpu", &[("/focus/function", "checkpoint"), ("/focus/rank", "7")])
+        });
     });
 }

@@ -22,7 +22,9 @@ pub fn read(path: &Path, what: &str) -> Result<Vec<u8>, Error> {
 /// A byte-order mark is kept, so that offsets are those of `contents`.
 pub fn decode(contents: &[u8]) -> Result<&str, Mistake> {
     match contents {
-        _ if contents.len() > MOST_BYTES => Err(Mistake::of_file("it is over 1 MB, too large for a file of this kind")),
+        _ if contents.len() > MOST_BYTES => {
+            Err(Mistake::of_file("it is over 1 MiB, too large for a file of this kind"))
+        }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
             Err(Mistake::of_file("it is in UTF-16; save it as UTF-8"))
         }

@@ -16,6 +16,18 @@ pub fn choose<T: DeserializeOwned>(kind: &str, word: &str) -> Result<T, String> 
     T::deserialize(word.into_deserializer()).map_err(|error: NameError| reworded(kind, &error.to_string()))
 }
 
+/// The fraction meant by 15, 15.0 or "15%", or `None` if it is no number. A bare 0.15 is refused, as it may mean either.
+pub fn percentage(written: &str) -> Result<Option<f64>, String> {
+    let marked = written.trim().strip_suffix('%');
+    match marked.unwrap_or(written).trim().parse::<f64>() {
+        Ok(percent) if marked.is_none() && percent > 0.0 && percent < 1.0 => {
+            let meant = (percent * 1e8).round() / 1e6;
+            Err(format!("is in percent: write {meant} for {meant}%, or \"{percent}%\" if so little is meant"))
+        }
+        parsed => Ok(parsed.ok().map(|percent| percent / 100.0)),
+    }
+}
+
 /// Makes a value from text that is not blank, and has been put on one line.
 pub struct FromText<T>(pub fn(String) -> Result<T, String>);
 

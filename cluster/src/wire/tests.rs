@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use whyslow_metrics::{Batch, HostId, Limit, Request};
+use whyslow_metrics::{Batch, HostId, Limit, Measurement, Request};
 
-use super::link::Link;
-use super::message::FromCollector;
+use super::link::{Link, decode, encode};
+use super::message::{FromCollector, FromFrontEnd};
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -142,4 +142,15 @@ fn the_file_is_private_and_replaces_only_a_stale_one() {
     fs::write(&path, "node1\n").unwrap();
     assert!(matches!(ticket.publish(&path), Err(TicketError::Foreign)));
     assert_eq!(fs::read(&path).unwrap(), b"node1\n");
+}
+
+#[test]
+fn a_damaged_message_is_never_a_panic() {
+    let request = Request { rates: [(Measurement::CpuStacks, 100.0)].into(), ..Request::default() };
+    let order = encode(&FromFrontEnd::Request(request)).unwrap();
+    whyslow_fuzzing::fuzz(&[&order], |frame| decode::<FromFrontEnd>(frame).is_ok());
+    let claim = Claim { pid: 7, pid_space: "kernel".into(), rank: Some(3), world_size: Some(8) };
+    let hello = FromCollector::Hello { name: "node".into(), clock: ClockEstimate::default() };
+    let [claim, hello] = [FromCollector::Claim(claim), hello].map(|message| encode(&message).unwrap());
+    whyslow_fuzzing::fuzz(&[&claim, &hello], |frame| decode::<FromCollector>(frame).is_ok());
 }

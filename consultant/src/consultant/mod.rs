@@ -293,7 +293,7 @@ impl Consultant {
         suspects.sort();
         self.request_changed |= std::mem::replace(&mut self.suspects, suspects) != self.suspects;
         demands.retain(|measurement, _| !self.search.refusals.contains_key(measurement));
-        self.request_changed |= self.budget.plan(&demands, &mut self.search.log);
+        self.request_changed |= self.budget.plan(demands, &mut self.search.log);
         self.search.note_grants(&self.budget.request.rates);
     }
 

@@ -39,6 +39,17 @@ fn a_settled_search_costs_a_fraction_of_its_budget() {
 }
 
 #[test]
+fn a_job_that_never_settles_is_soon_searched_at_a_fraction_of_the_budget_too() {
+    let turn = [
+        Loop::new(600, [Step::compute("main;hot", 0.005)]),
+        Loop::new(600, [Step::wait(Wait::Sleep, "main;nap", 0.005)]),
+    ];
+    let view = search(&Job::new([Vec::from_iter(turn.iter().cycle().take(100).cloned())]));
+    assert!(view.summary.overhead.observed < 0.006, "{:?}", view.summary.overhead);
+    assert_eq!(view.findings.len(), 2, "{:?}", labels(&view));
+}
+
+#[test]
 fn the_budget_holds_though_prices_are_wrong() {
     for (budget, cost_error) in [(0.02, 1.0), (0.02, 5.0), (0.005, 3.0), (0.001, 1.0)] {
         let mut host = Host::new(&mixed_job(4000));

@@ -125,6 +125,7 @@ fn lost_samples_are_no_evidence_against_a_hypothesis() {
     let view = search_on(host);
     assert_eq!(labels(&view), ["cpu in hot", "cpu in warm"]);
     assert!(view.findings[0].interval[1] - view.findings[0].interval[0] > 0.1);
+    assert!(view.limits.iter().any(|limit| limit.contains("samples were lost")), "{:?}", view.limits);
 }
 
 #[test]

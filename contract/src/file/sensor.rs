@@ -6,8 +6,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use whyslow_analysis::probes;
 use whyslow_consultant::{Gauge, Scope, Subject};
-use whyslow_hypotheses::Catalogue;
-use whyslow_metrics::{Firing, Format, Group, Metric, Pattern, Point, Probe};
+use whyslow_hypotheses::{Catalogue, patterns};
+use whyslow_metrics::{Firing, Format, Group, Metric, Point, Probe};
 use whyslow_userfile::{List, Mistake, Text, choose};
 
 use super::{Field, read, text};
@@ -89,14 +89,7 @@ impl Entry {
     }
 
     fn scope(&self) -> Scope {
-        let each =
-            |list: &List<Text>, kind: fn(String) -> Pattern| Vec::from_iter(list.0.iter().map(|it| kind(it.0.clone())));
-        let patterns = [
-            each(&self.functions, Pattern::Function),
-            each(&self.modules, Pattern::Module),
-            each(&self.files, Pattern::File),
-        ]
-        .concat();
+        let patterns = patterns(&self.functions, &self.modules, &self.files);
         let [process, thread, object] =
             [&self.process, &self.thread, &self.object].map(|it| Some(it.as_ref()?.0.clone()));
         let code = (!patterns.is_empty()).then(|| Arc::new(Group::new(None, patterns)));

@@ -66,12 +66,15 @@ impl Contention {
 
 /// The time that these processors have been idle, or taken away by a hypervisor.
 fn unused_time(cpus: &[usize]) -> Option<Duration> {
-    let text = proc::read("/proc/stat").ok()?;
-    let lines = proc::lines(&text).skip(1).map_while(|line| line.strip_prefix(b"cpu"));
+    unused_time_in(&proc::read("/proc/stat").ok()?, cpus)
+}
+
+fn unused_time_in(stat: &[u8], cpus: &[usize]) -> Option<Duration> {
+    let lines = proc::lines(stat).skip(1).map_while(|line| line.strip_prefix(b"cpu"));
     let ticks = lines.filter_map(|line| {
         let numbers: Vec<u64> = proc::words(line).map_while(proc::number).collect();
         let &[cpu, _, _, _, idle, awaiting_disk, _, _, stolen, ..] = &numbers[..] else { return None };
-        cpus.contains(&(cpu as usize)).then_some(idle + awaiting_disk + stolen)
+        cpus.contains(&(cpu as usize)).then_some(idle.saturating_add(awaiting_disk).saturating_add(stolen))
     });
     ticks.reduce(u64::saturating_add).map(clock::ticks)
 }
@@ -123,5 +126,16 @@ mod tests {
                       3 0 0:3 / /v2 rw - cgroup2 cgroup2 rw\n";
         let groups = control_groups("3:cpuset:/x\n2:cpu,cpuacct:/box/job\n0::/a/b\n", mounts);
         assert_eq!(groups, ["/v1/job", "/v1", "/v2/a/b", "/v2/a", "/v2"].map(PathBuf::from));
+        whyslow_fuzzing::fuzz(&[mounts.as_bytes(), b"0::/a/b\n"], |text| {
+            let text = String::from_utf8_lossy(text);
+            !(control_groups("0::/a/b\n", &text).is_empty() && control_groups(&text, mounts).is_empty())
+        });
+    }
+
+    #[test]
+    fn processors_are_known_by_number_where_the_set_has_gaps() {
+        let stat = b"cpu 0 0 0 999 0 0 0 0\ncpu0 7 0 0 1 0 0 0 0\ncpu2 7 0 0 20 0 0 0 0\ncpu5 7 0 0 100 100 0 0 100\n";
+        assert_eq!(unused_time_in(stat, &[0, 5]), Some(clock::ticks(301)));
+        whyslow_fuzzing::fuzz(&[stat], |text| unused_time_in(text, &[5]).is_some());
     }
 }

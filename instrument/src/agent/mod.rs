@@ -17,6 +17,7 @@ mod perf;
 pub(crate) mod proc;
 mod raw;
 mod sampling;
+mod stalls;
 mod survey;
 mod waits;
 
@@ -124,7 +125,7 @@ pub struct Agent {
 impl Agent {
     /// Starts the clock, and reads only counters until the first request. Without a `stopper` nothing is ever stopped.
     pub fn start(target: Target, stopper: Option<Stopper>, options: Options) -> Result<Self, AgentError> {
-        check(target.pid)?;
+        Self::check(target.pid)?;
         let mut notices = Notices::default();
         let survey = survey();
         let host_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned();
@@ -208,6 +209,25 @@ impl Agent {
         Ok(Self { capabilities, commands, sampling, bell, batches, probing, is_job_waiting: target.launched.into() })
     }
 
+    /// Whether this process is one that can be searched.
+    pub fn check(pid: u32) -> Result<(), AgentError> {
+        proc::read("/proc/self/schedstat").map_err(|_| AgentError::NoCounters)?;
+        let status = proc::read(format!("/proc/{pid}/status")).map_err(|_| AgentError::NoSuchProcess(pid))?;
+        if let Some(process) = proc::field(&status, "Tgid:").filter(|&process| process != u64::from(pid)) {
+            return Err(AgentError::NotAProcess { tid: pid, pid: process as u32 });
+        }
+        let (owner, user) =
+            (std::fs::metadata(format!("/proc/{pid}")).map(|folder| folder.uid()), nix::unistd::geteuid());
+        match owner {
+            Ok(owner)
+                if owner != user.as_raw() && std::fs::read_link(format!("/proc/{pid}/cwd")).is_err_and(is_refusal) =>
+            {
+                Err(AgentError::NotOurs { pid, owner })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn capabilities(&self) -> &Capabilities {
         &self.capabilities
     }
@@ -261,23 +281,6 @@ impl Drop for Agent {
     fn drop(&mut self) {
         self.finish();
         self.probing.await_end();
-    }
-}
-
-fn check(pid: u32) -> Result<(), AgentError> {
-    proc::read("/proc/self/schedstat").map_err(|_| AgentError::NoCounters)?;
-    let status = proc::read(format!("/proc/{pid}/status")).map_err(|_| AgentError::NoSuchProcess(pid))?;
-    if let Some(process) = proc::field(&status, "Tgid:").filter(|&process| process != u64::from(pid)) {
-        return Err(AgentError::NotAProcess { tid: pid, pid: process as u32 });
-    }
-    let (owner, user) = (std::fs::metadata(format!("/proc/{pid}")).map(|folder| folder.uid()), nix::unistd::geteuid());
-    match owner {
-        Ok(owner)
-            if owner != user.as_raw() && std::fs::read_link(format!("/proc/{pid}/cwd")).is_err_and(is_refusal) =>
-        {
-            Err(AgentError::NotOurs { pid, owner })
-        }
-        _ => Ok(()),
     }
 }
 

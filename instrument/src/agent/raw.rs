@@ -20,6 +20,8 @@ pub(super) struct RawBatch {
     pub examined: FxHashMap<ThreadId, Examined>,
     /// Running threads are sampled by stops.
     pub is_stopping: bool,
+    /// How many processors stand still while whyslow has one: at least that one.
+    pub stalled: f64,
     pub event_samples: Vec<super::events::EventSample>,
     pub messages: Option<super::messages::RawMessages>,
     /// The instant at which the search started.

@@ -103,7 +103,7 @@ proptest! {
 #[test]
 fn a_damaged_file_is_read_or_refused() {
     let text = block("EXCLUDE_LIST", "\"void f#(int) C\"\n# note\nns::g<#>") + &block("FILE_INCLUDE_LIST", "src/*.c");
-    crate::fuzzing::fuzz(&[text.as_bytes()], |bytes| {
+    whyslow_fuzzing::fuzz(&[text.as_bytes()], |bytes| {
         parse(&String::from_utf8_lossy(bytes)).inspect(|selection| _ = selection.admits("f1", Some("src/a.c"))).is_ok()
     });
 }

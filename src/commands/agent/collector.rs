@@ -106,10 +106,16 @@ impl Collector {
             agent.adopt(pid);
             return Ok(());
         }
+        // It has ended already, or is set-uid.
+        let is_unmeasurable =
+            |error: &AgentError| matches!(error, AgentError::NoSuchProcess(_) | AgentError::NotOurs { .. });
+        // The helper is for the first rank that can be measured.
+        if Agent::check(pid).is_err_and(|error| is_unmeasurable(&error)) {
+            return Ok(());
+        }
         let options = Options { origin: Some(self.origin), ..self.options.clone() };
         let agent = match Agent::start(Target { pid, launched: false }, self.stopper.take(), options) {
-            // It has ended already, or is set-uid.
-            Err(AgentError::NoSuchProcess(_) | AgentError::NotOurs { .. }) => return Ok(()),
+            Err(error) if is_unmeasurable(&error) => return Ok(()),
             agent => agent?,
         };
         self.request.iter().for_each(|request| agent.request(request.clone()));

@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// The form of the listing
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    /// Write it to this file, replacing the file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,9 +35,9 @@ enum Format {
 }
 
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments { binary, functions, format } = arguments;
+    let Arguments { binary, functions, format, output } = arguments;
     whyslow_instrument::check_patching().map_err(|why| anyhow!("cannot inspect {}: {why}", binary.display()))?;
-    let destination = Destination::standard_output()?;
+    let destination = output.as_deref().map_or_else(Destination::standard_output, Destination::prepare)?;
     let unreadable = |error: &dyn std::error::Error| anyhow!("cannot inspect {}: {error}", binary.display());
     let program = Program::open(binary).map_err(|error| unreadable(&error))?;
     if program.functions().is_empty() {

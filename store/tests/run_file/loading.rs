@@ -45,12 +45,32 @@ fn newer_and_inconsistent_files_are_refused() {
         ("UPDATE frames SET function = -1", "is damaged"),
         ("UPDATE cells SET width_s = 0", "invalid histogram"),
         ("UPDATE findings SET history = '{\"width_s\": -1, \"buckets\": []}'", "invalid histogram"),
+        ("CREATE VIRTUAL TABLE words USING fts5(word)", "invalid table"),
         ("DELETE FROM summary", "invalid summary"),
         ("DROP TABLE limits; CREATE VIEW limits AS SELECT 0 position, '' sentence", "is damaged"),
     ] {
         let (_folder, path) = saved(&made_up::run(1, 4));
         edit(&path, sql);
         check_refused(&path, expected);
+    }
+}
+
+#[test]
+fn a_generated_column_is_never_worked_out() {
+    let run = made_up::run(1, 4);
+    let (_folder, path) = saved(&run);
+    edit(&path, "ALTER TABLE findings ADD COLUMN trap AS (json('not JSON' || position))");
+    assert_eq!(load(&path).unwrap(), run);
+}
+
+#[test]
+fn a_huge_file_or_journal_is_not_read() {
+    for (suffix, expected) in [("", "over 1 GiB"), ("-journal", "invalid journal")] {
+        let (_folder, path) = saved(&made_up::run(1, 4));
+        let huge = fs::File::options().create(true).append(true).open(format!("{}{suffix}", path.display()));
+        huge.unwrap().set_len(2 << 30).unwrap();
+        let error = load(&path).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
     }
 }
 

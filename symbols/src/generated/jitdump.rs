@@ -1,6 +1,6 @@
 //! `jit-PID.dump`, as the kernel's `tools/perf/Documentation/jitdump-specification.txt` lays it out.
 
-use super::Generated;
+use super::{Generated, LONGEST_ENTRY};
 
 const MAGIC: u32 = 0x4A69_5444;
 const HEADER_SIZE_FIELD: usize = 8;
@@ -19,7 +19,7 @@ pub(super) fn read(code: &mut Generated, offset: u64, bytes: &[u8]) -> u64 {
         _ => 0,
     };
     while let Some((kind, size)) = short(at).zip(short(at + 4).filter(|size| *size >= RECORD_HEADER)) {
-        if apply(code, kind, &bytes[at..]).is_none() {
+        if apply(code, kind, &bytes[at..]).is_none() && bytes.len() - at <= LONGEST_ENTRY {
             break;
         }
         at += size as usize;

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use whyslow_metrics::Frame;
 
 const MOST_FUNCTIONS: usize = 100_000;
+/// An entry with no end in sight after this many bytes is passed over, so that it does not hide all that follow.
+const LONGEST_ENTRY: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
@@ -38,6 +40,10 @@ impl Generated {
         self.functions.is_empty()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.functions.len() >= MOST_FUNCTIONS
+    }
+
     pub fn at(&self, address: u64) -> Option<&Arc<Frame>> {
         let (_, (end, frame)) = self.functions.range(..=address).next_back()?;
         (address < *end).then_some(frame)
@@ -58,7 +64,7 @@ impl Generated {
         while let Some(start) = last_before(&self.functions) {
             self.functions.remove(&start);
         }
-        if self.functions.len() < MOST_FUNCTIONS {
+        if !self.is_full() {
             self.functions.insert(range.start, (range.end, frame));
         }
     }
@@ -77,6 +83,12 @@ mod tests {
         let (mut code, text) = (Generated::default(), b"100 20 old\nnonsense\n0x0110 0x08 new one\r\n200 10 unfini");
         assert_eq!(code.read(Listing::PerfMap, 0, text), text.len() as u64 - 13);
         assert_eq!(names(&code, [0x100, 0x117, 0x200]), [None, Some("new one"), None]);
+    }
+
+    #[test]
+    fn an_endless_line_is_passed_over() {
+        let endless = [b"100 20 ".as_slice(), &[b'x'; 2 * LONGEST_ENTRY]].concat();
+        assert_eq!(Generated::default().read(Listing::PerfMap, 0, &endless), endless.len() as u64);
     }
 
     #[test]

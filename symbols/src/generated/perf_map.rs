@@ -1,6 +1,6 @@
 //! `/tmp/perf-PID.map`: a line for each function, with its start and size in hexadecimal, and its name.
 
-use super::Generated;
+use super::{Generated, LONGEST_ENTRY};
 
 pub(super) fn read(code: &mut Generated, bytes: &[u8]) -> u64 {
     let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
@@ -10,7 +10,7 @@ pub(super) fn read(code: &mut Generated, bytes: &[u8]) -> u64 {
             code.add(start, size, name);
         }
     }
-    whole as u64
+    if whole == 0 && bytes.len() > LONGEST_ENTRY { bytes.len() as u64 } else { whole as u64 }
 }
 
 fn hex(word: Option<&[u8]>) -> Option<u64> {

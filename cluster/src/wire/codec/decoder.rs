@@ -19,7 +19,6 @@ pub(crate) const MOST_RANKS: u32 = 1 << 24;
 const LONGEST_TIME: Duration = Duration::from_secs(1 << 30);
 const LARGEST_COUNT: u64 = 1 << 48;
 const MOST_SAMPLES: u32 = 1 << 24;
-const DEEPEST_STACK: usize = 1 << 14;
 
 type Unpacked<T> = Result<T, WireError>;
 
@@ -79,7 +78,7 @@ impl Decoder {
             self.frames.push(Arc::new(Frame { function, file, line }));
         }
         for PackedStack { frames, is_truncated, loops } in additions.stacks {
-            require(frames.len() <= DEEPEST_STACK, "a stack is too deep")?;
+            require(Stack::is_credible(frames.len(), loops.len()), "a stack is too deep")?;
             let frames = each(frames, |frame| look_up(&self.frames, frame))?;
             self.stacks.push(Arc::new(Stack::new(frames, is_truncated).in_loops(&loops)));
         }

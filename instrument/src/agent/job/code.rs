@@ -29,6 +29,8 @@ pub(crate) struct Code {
     pending: Vec<Mapping>,
     /// When the list of mappings was last known to be whole.
     listed_at: Option<Duration>,
+    /// What `/proc` last listed, in order.
+    listed: Arc<[Mapping]>,
     pub(super) python: Option<Box<Python>>,
     listings: Listings,
 }
@@ -61,6 +63,12 @@ impl Code {
 
     pub(super) fn distrust(&mut self) {
         self.listed_at = None;
+    }
+
+    /// Whether the library that was listed at this address has been unloaded since.
+    fn is_stale_at(&self, tid: u32, address: u64) -> bool {
+        let listed = self.listed.get(self.listed.partition_point(|mapping| mapping.range.end <= address));
+        listed.filter(|mapping| mapping.range.contains(&address)).is_some_and(|mapping| mapping.is_gone_from(tid))
     }
 
     pub(crate) fn locate_data(&self, address: u64) -> Option<Location> {
@@ -136,6 +144,7 @@ impl Tracer {
         let age = code.listed_at.map(|at| clock::now().saturating_sub(at));
         match age {
             None => _ = relist(code, tid),
+            Some(_) if !followed && code.is_stale_at(tid, registers.ip) => _ = relist(code, tid),
             Some(age) if !followed && age > Duration::from_millis(250) => {
                 _ = self.relisting.spend(|| relist(code, tid))
             }
@@ -221,7 +230,7 @@ fn relist(code: &mut Code, tid: u32) -> bool {
     let listed: Vec<_> = proc::code_mappings(&proc::read(format!("/proc/{tid}/maps")).unwrap_or_default()).collect();
     let is_alive = !listed.is_empty();
     if is_alive {
-        code.pending = listed;
+        (code.listed, code.pending) = (listed.as_slice().into(), listed);
     }
     is_alive
 }
@@ -233,7 +242,7 @@ fn find_file(tid: u32, mapping: &Mapping) -> Option<(PathBuf, PathBuf, FileKey)>
         (mapping.path.clone(), PathBuf::from("/")),
         (root.join(mapping.path.strip_prefix("/").ok()?), root.clone()),
         (format!("/proc/{tid}/exe").into(), root.clone()),
-        (format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.range.start, mapping.range.end).into(), root),
+        (mapping.link(tid), root),
     ];
     candidates.into_iter().find_map(|(path, root)| {
         let file = fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == mapping.inode)?;

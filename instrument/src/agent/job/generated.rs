@@ -109,7 +109,7 @@ impl Listings {
             [] => format!("{name} ran generated code that has no names"),
             named => format!("{name} named its generated code too late for the search; it was {}", named.join(", ")),
         };
-        format!("{what}. {}", remedy(name))
+        format!("{what}. {}", if code.is_full() { "It lists more functions than whyslow keeps." } else { remedy(name) })
     }
 }
 

@@ -233,4 +233,9 @@ mod tests {
         assert!(mpirun.is_launcher && mpirun.running("ssh").is_launcher);
         assert!(!mpirun.running("app").is_launcher && !Role::default().running("ssh").is_launcher);
     }
+
+    #[test]
+    fn a_damaged_environment_is_never_a_panic() {
+        whyslow_fuzzing::fuzz(&[b"PMI_RANK=3\0PMI_SIZE=8\0"], |text| Claim::find(text, b"").is_some());
+    }
 }

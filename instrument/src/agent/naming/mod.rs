@@ -28,6 +28,7 @@ use system::{FaultCost, Yields};
 use teams::Teams;
 
 use super::raw::{Examined, RawBatch, RawThread, SampleKind};
+use super::stalls::Stalls;
 use super::{Excused, clock};
 use crate::Selection;
 use crate::probing::Probing;
@@ -35,6 +36,7 @@ use crate::probing::Probing;
 const MOST_STATES: usize = 1 << 14;
 const MOST_PROGRAMS: usize = 256;
 const PLACES_A_PROGRAM: usize = 16;
+const RANKS_LEAST_PERIOD: Duration = Duration::from_millis(200);
 
 /// Where a thread was last found.
 #[derive(Default)]
@@ -73,8 +75,10 @@ pub(super) fn run(
     let mut selecting = selection.map(Selecting::new);
     let mut naming = Naming { namer: Namer::with_loops(SampledLoops::default()), ..Naming::default() };
     let (mut charged, mut outside) = (spent_before, Duration::ZERO);
+    let mut stalls = Stalls::default();
     for mut raw in input {
         probing.fill(&mut raw.batch, raw.is_last);
+        let stalled = raw.stalled;
         let mut batch = naming.name(raw);
         selecting.iter_mut().for_each(|selecting| selecting.apply(&mut batch));
         excused.add(naming.namer.take_first_reading_time());
@@ -82,6 +86,7 @@ pub(super) fn run(
         let gross = clock::process_cpu_time() + outside;
         let spent = excused.total().map_or(charged, |excused| gross.saturating_sub(excused));
         batch.cost = spent.saturating_sub(charged);
+        stalls.charge(&mut batch, stalled);
         charged = charged.max(spent);
         if output.send(batch).is_err() {
             return;
@@ -159,7 +164,12 @@ impl Naming {
         if period(Measurement::CpuStacks).is_some() && raw.thread.is_main() {
             self.consult_forerunners(&raw.thread, &user, &mut whereabouts.user);
         }
-        let user = whereabouts.user.divide(times.user, user, period(Measurement::CpuStacks), State::User);
+        // A rank polls while it waits, so only samples say that it was computing. It keeps its last for a while.
+        let (user_period, unsampled) = match period(Measurement::CpuStacks) {
+            period if raw.thread.ranks.is_empty() => (period, State::User),
+            period => (period.max(Some(RANKS_LEAST_PERIOD)), State::Unknown),
+        };
+        let user = whereabouts.user.divide(times.user, user, user_period, unsampled);
         let mut in_kernel = if kernel.is_empty() { whereabouts.yields.charge(&mut system, &user) } else { Vec::new() };
         let only_yields = system::only_yields(&raw);
         whereabouts.yields.note(&user, if only_yields { times.runnable } else { Duration::ZERO });

@@ -49,10 +49,18 @@ pub(super) struct Perf {
 }
 
 impl Perf {
-    pub(super) fn new(cpus: &[usize], descriptors: Allowance) -> io::Result<Self> {
+    pub(super) fn new(cpus: &[usize], descriptors: Allowance, notices: &mut Notices) -> io::Result<Self> {
+        let rings = Rings::map(cpus)?;
+        if rings.are_cramped() {
+            notices.tell("rings", || {
+                "For want of locked memory the rings of samples were small, so deep stacks may be truncated. If another \
+                 profiler is running, wait for it, or raise `ulimit -l`."
+                    .into()
+            });
+        }
         Ok(Self {
             sets: BTreeMap::new(),
-            rings: Rings::map(cpus)?,
+            rings,
             descriptors,
             drained_at: clock::now(),
             patience: Duration::from_millis(20),

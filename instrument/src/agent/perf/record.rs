@@ -88,7 +88,7 @@ mod tests {
         };
         let sample = record(abi::PERF_RECORD_SAMPLE, &[1, 2, 3, 2, 5, 6, 7, 16, 9, 9, 8]);
         let [map, exec] = [abi::PERF_RECORD_MMAP2, abi::PERF_RECORD_COMM].map(|kind| record(kind, &[0x61; 12]));
-        crate::fuzzing::fuzz(&[&sample, &map, &exec], |bytes| {
+        whyslow_fuzzing::fuzz(&[&sample, &map, &exec], |bytes| {
             let Some(whole) = frame(bytes.split_at((bytes.len() / 2) & !7), 0) else { return false };
             time(&whole);
             parse(&whole)

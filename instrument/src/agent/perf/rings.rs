@@ -44,6 +44,11 @@ impl Rings {
         }
     }
 
+    /// Whether they are too small for the deepest stacks that a sample could hold.
+    pub(super) fn are_cramped(&self) -> bool {
+        self.sample_capacity() < LARGEST / 2
+    }
+
     pub(super) fn sample_capacity(&self) -> usize {
         self.0.first().map_or(SMALLEST, |rings| rings.samples.capacity())
     }

@@ -1,6 +1,8 @@
 //! The executable ranges of `/proc/PID/maps`.
 
 use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -21,6 +23,22 @@ impl Mapping {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
         Self { range, offset, inode, path: OsStr::from_bytes(path).into() }
     }
+
+    pub(crate) fn link(&self, tid: u32) -> PathBuf {
+        format!("/proc/{tid}/map_files/{:x}-{:x}", self.range.start, self.range.end).into()
+    }
+
+    /// Far cheaper than listing the mappings again.
+    pub(crate) fn is_gone_from(&self, tid: u32) -> bool {
+        let path = self.path.as_os_str().as_bytes();
+        // Every wait is in the C library, which is never unloaded.
+        let is_lasting = self.inode == 0 || self.path.file_name().is_some_and(|name| name == "libc.so.6");
+        !is_lasting
+            && match fs::read_link(self.link(tid)) {
+                Ok(target) => !target.as_os_str().as_bytes().starts_with(path),
+                Err(error) => error.kind() == ErrorKind::NotFound,
+            }
+    }
 }
 
 pub(crate) fn code_mappings(text: &[u8]) -> impl Iterator<Item = Mapping> {
@@ -34,7 +52,7 @@ mod tests {
 
     #[test]
     fn a_damaged_line_gives_no_range_that_runs_backwards() {
-        crate::fuzzing::fuzz(&[b"2000-3000 r-xp 00001000 fe:00 12    /a b (deleted)\n"], |text| {
+        whyslow_fuzzing::fuzz(&[b"2000-3000 r-xp 00001000 fe:00 12    /a b (deleted)\n"], |text| {
             code_mappings(text).inspect(|mapping| assert!(mapping.range.start <= mapping.range.end)).count() > 0
         });
     }

@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn damaged_text_is_read_or_refused() {
-        use crate::fuzzing::fuzz;
+        use whyslow_fuzzing::fuzz;
         fuzz(&[&stat_line(b"job")], |text| Stat::parse(text).is_some());
         fuzz(&[b"1 22 333\n"], |text| SchedStat::parse(text).is_some());
         fuzz(&[b"rchar: 1\nwchar: 2\nsyscr: 3\nsyscw: 4\n"], |text| Io::parse(text).is_some());

@@ -1,5 +1,6 @@
 //! Closing a batch.
 
+use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use whyslow_metrics::{Awaited, Batch, Measurement};
 
@@ -8,7 +9,7 @@ use crate::agent::contention::Contention;
 use crate::agent::cost::Activity;
 use crate::agent::messages::Messages;
 use crate::agent::raw::{RawBatch, Seen};
-use crate::agent::{breakpoints, clock, cost};
+use crate::agent::{breakpoints, clock, cost, stalls};
 
 /// How many threads are asked which processors they may use.
 const MOST_AFFINITIES: usize = 128;
@@ -101,6 +102,7 @@ impl Sampling {
         let examined = self.breakpoints.end_batch(&self.job, length);
         RawBatch {
             batch,
+            stalled: stalls::processors_stalled(&threads, &self.cpus, length),
             threads,
             examined,
             is_stopping: self.stops.is_in_use(),
@@ -130,13 +132,12 @@ impl Sampling {
             .filter(|task| task.is_busy() || self.cpus.is_empty())
             .take(MOST_AFFINITIES)
             .collect();
-        let sets =
-            busy.iter().filter_map(|task| nix::sched::sched_getaffinity(Pid::from_raw(task.thread.tid as i32)).ok());
+        let sets = busy.iter().filter_map(|task| sched_getaffinity(Pid::from_raw(task.thread.tid as i32)).ok());
         let mut sets: Vec<_> = sets.collect();
         sets.dedup();
         let is_allowed = |&cpu: &usize| sets.iter().any(|set| set.is_set(cpu) == Ok(true));
         if !sets.is_empty() {
-            self.cpus = (0..nix::sched::CpuSet::count()).filter(is_allowed).collect();
+            self.cpus = (0..CpuSet::count()).filter(is_allowed).collect();
         }
     }
 }

@@ -149,8 +149,9 @@ impl Samplers {
             self.cpus.extend(cpus);
             self.cpus.sort_unstable();
             self.cpus.dedup();
-            self.perf =
-                Perf::new(&self.cpus, self.descriptors.clone()).inspect_err(|error| notices.perf_failed(error)).ok();
+            self.perf = Perf::new(&self.cpus, self.descriptors.clone(), notices)
+                .inspect_err(|error| notices.perf_failed(error))
+                .ok();
             self.retry_at = if self.perf.is_none() { now + REDRAW } else { now };
         }
         let Some(perf) = &mut self.perf else { return };

@@ -141,5 +141,6 @@ mod tests {
         assert_eq!(internet_socket(table, 11), Some(Socket { peer_inode: Some(12), ..server }));
         assert_eq!(internet_socket(table, 13), None);
         assert_eq!(address(b"00000000000000000000000001000000:0050").unwrap().to_string(), "[::1]:80");
+        whyslow_fuzzing::fuzz(&[table], |text| internet_socket(text, 11).is_some());
     }
 }

@@ -1,4 +1,7 @@
 //! Seeded damage to valid inputs, for the tests of parsers.
+//!
+//! Internal to whyslow: no part of this crate is a stable interface.
+#![forbid(unsafe_code)]
 
 use std::env;
 
@@ -10,7 +13,7 @@ const EDGES: [u64; 6] = [0, 1, 8, u32::MAX as u64, u64::MAX - 7, u64::MAX];
 /// Calls `parse` with damaged forms of the `samples`: `WHYSLOW_FUZZ_ROUNDS` of them, if that is set.
 /// It says whether it took one, and both outcomes must occur, or the damage would be missing its mark.
 #[track_caller]
-pub(crate) fn fuzz(samples: &[&[u8]], parse: impl Fn(&[u8]) -> bool) {
+pub fn fuzz(samples: &[&[u8]], parse: impl Fn(&[u8]) -> bool) {
     let rounds = env::var("WHYSLOW_FUZZ_ROUNDS").map_or(USUAL_ROUNDS, |rounds| rounds.parse().unwrap());
     let taken = (0..rounds).filter(|seed| {
         let mut random = Rng::with_seed(*seed);
