@@ -14,9 +14,9 @@ use super::timeouts::Timeouts;
 use crate::agent::clock;
 
 /// What may be spent ahead of the allowance at the start, and saved up afterwards.
-const LOAN_S: f64 = 15e-3;
+const LOAN_S: f64 = 25e-3;
 /// What the hits of one window may cost. A few windows must fit in the loan, with their pauses.
-const WINDOW_COST_S: f64 = 2e-3;
+const WINDOW_COST_S: f64 = 1.5e-3;
 const LONGEST_WINDOW: Duration = Duration::from_millis(300);
 const SHORTEST_LOOK: Duration = Duration::from_millis(1);
 /// A function that turns hot keeps its counter for no longer than this.
@@ -103,7 +103,7 @@ impl Counting {
         let (now, calls) = (clock::now(), window.counts(patches).sum::<u64>());
         let age = now - window.opened;
         window.next_look = now + (age / 4).clamp(SHORTEST_LOOK, LONGEST_LOOK);
-        if calls as f64 * COUNT_COST_S >= WINDOW_COST_S || age >= LONGEST_WINDOW || self.wanted.is_empty() {
+        if calls as f64 * *COUNT_COST_S >= WINDOW_COST_S || age >= LONGEST_WINDOW || self.wanted.is_empty() {
             self.close(family, patches, news);
         }
     }
@@ -139,7 +139,7 @@ impl Counting {
         let age = clock::now() - window.opened;
         // Threads pay for their hits side by side.
         let threads = family.busy_threads().max(1) as f64;
-        let delay = clock::seconds(counts.iter().sum::<u64>() as f64 * COUNT_COST_S / threads);
+        let delay = clock::seconds(counts.iter().sum::<u64>() as f64 * *COUNT_COST_S / threads);
         let length = age.saturating_sub(delay).max(age / 4);
         for (counter, calls) in window.counters.iter().zip(counts) {
             let function = counter.function.clone();
@@ -148,7 +148,7 @@ impl Counting {
             } else if counter.sites.iter().any(|&site| patches.has_been_in(site)) {
                 self.hot.retain(|hot| *hot != function);
                 let is_hot =
-                    calls as f64 / age.as_secs_f64() * COUNT_COST_S * LONGEST_WINDOW.as_secs_f64() > WINDOW_COST_S;
+                    calls as f64 / age.as_secs_f64() * *COUNT_COST_S * LONGEST_WINDOW.as_secs_f64() > WINDOW_COST_S;
                 self.hot.extend(is_hot.then(|| function.clone()));
                 news.call_counts.push(CallCount { function, window: Ok(CountingWindow { calls, length }) });
             }
@@ -157,7 +157,7 @@ impl Counting {
         sites.iter().for_each(|&site| patches.retire(site));
         patches.reconcile(family);
         let hits: u64 = window.counters.iter().map(|counter| counter.hits(patches)).sum();
-        news.cost += clock::seconds(hits as f64 * COUNT_COST_S);
+        news.cost += clock::seconds(hits as f64 * *COUNT_COST_S);
         sites.into_iter().for_each(|site| patches.forget(site));
         let (now, gap) = (clock::now(), Duration::from_millis(fastrand::u64(..LONGEST_GAP_MS)));
         self.next_window = now + self.timeouts.after_pauses(now) + gap;

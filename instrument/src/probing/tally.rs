@@ -1,13 +1,27 @@
 //! From a site's running totals to what it saw since the last report.
 
+use std::hint::black_box;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
 use whyslow_metrics::{Latency, LatencyBucket, LogEntry, ProbeReport, ProbeSite};
 use whyslow_probe::{Timing, Totals};
 
 use super::patches::{Patches, SiteId};
 use super::values::Column;
 
-/// What a hit adds to the job's time, roughly.
-pub(super) const COUNT_COST_S: f64 = 5e-9;
+/// What a hit adds to the job's time. Nearly all of it is a locked addition, whose cost differs much among processors.
+pub(super) static COUNT_COST_S: LazyLock<f64> = LazyLock::new(|| {
+    const HITS: u32 = 2000;
+    let counter = AtomicU64::new(0);
+    let time = |_| {
+        let started = Instant::now();
+        (0..HITS).for_each(|_| _ = black_box(&counter).fetch_add(1, Ordering::Relaxed));
+        started.elapsed().as_secs_f64() / f64::from(HITS)
+    };
+    (0..5).map(time).fold(f64::INFINITY, f64::min).clamp(1e-9, 10e-9)
+});
 const TIMING_COST_S: f64 = 55e-9;
 const LOG_COST_S: f64 = 30e-9;
 /// Of one site in one report. The latest are kept.
@@ -49,7 +63,7 @@ impl Tally {
             self.read_log(report, patches);
         }
         let logging = if self.columns.is_empty() { 0.0 } else { LOG_COST_S };
-        hits as f64 * (logging + if is_timed { TIMING_COST_S } else { COUNT_COST_S })
+        hits as f64 * (logging + if is_timed { TIMING_COST_S } else { *COUNT_COST_S })
     }
 
     fn read_log(&self, report: &mut ProbeReport, patches: &mut Patches) {
