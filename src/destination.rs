@@ -34,6 +34,10 @@ impl Destination {
         Self::prepare(Path::new("/dev/stdout"))
     }
 
+    pub(crate) fn or_standard_output(path: Option<&Path>) -> anyhow::Result<Self> {
+        path.map_or_else(Self::standard_output, Self::prepare)
+    }
+
     /// A stream may lead to the terminal.
     pub(crate) fn is_stream(&self) -> bool {
         matches!(self.kind, Kind::Stream(_))

@@ -11,18 +11,18 @@ use whyslow_store::{Error, Run, RunFile, RunInfo};
 
 const FIRST_SAVE: Duration = Duration::from_millis(500);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
-/// The gap after a save as a multiple of what that save took: as a rule, and when there is a new finding to keep.
-const ROUTINE_GAP: u32 = 1000;
-const URGENT_GAP: u32 = 300;
-/// The gap while `whyslow watch` follows the file, unless the urgent gap is longer.
-const FOLLOWED_GAP: Duration = Duration::from_secs(1);
+/// The least gap after a save, as a multiple of what that save took: as a rule, and while `whyslow watch` follows.
+const USUAL_GAP: u32 = 1000;
+const FOLLOWED_GAP: u32 = 300;
+const FOLLOWERS_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_NAME: usize = 40;
 
 pub(crate) struct Recorder {
     file: RunFile,
     started: Instant,
     due: Instant,
-    due_if_urgent: Instant,
+    /// When the latest save ended, and how long it took.
+    latest: (Instant, Duration),
     look_for_followers_at: Instant,
 }
 
@@ -30,31 +30,38 @@ impl Recorder {
     pub(crate) fn create(chosen: Option<&Path>, info: &RunInfo) -> Result<Self, Error> {
         let file = chosen.map_or_else(|| create_by_default(&default_name(info)), RunFile::create)?;
         let started = Instant::now();
-        Ok(Self { file, started, due: started + FIRST_SAVE, due_if_urgent: started, look_for_followers_at: started })
+        let latest = (started, Duration::ZERO);
+        Ok(Self { file, started, due: started + FIRST_SAVE, latest, look_for_followers_at: started })
     }
 
     pub(crate) fn path(&self) -> &Path {
         self.file.path()
     }
 
+    /// For when there is a new finding to keep.
     pub(crate) fn hurry(&mut self) {
-        self.due = self.due.min(self.due_if_urgent);
+        self.save_within(USUAL_GAP);
+    }
+
+    fn save_within(&mut self, gap: u32) {
+        let (ended, took) = self.latest;
+        self.due = self.due.min(ended + took * gap);
     }
 
     /// A failure here needs no telling: the next save replaces everything, and the last one is checked.
     pub(crate) fn save_if_due(&mut self, run: impl FnOnce() -> Run) {
         let began = Instant::now();
         if began >= self.look_for_followers_at {
-            self.look_for_followers_at = began + FOLLOWED_GAP;
+            self.look_for_followers_at = began + FOLLOWERS_INTERVAL;
             if self.file.is_followed() {
-                self.hurry();
+                self.save_within(FOLLOWED_GAP);
             }
         }
         if began >= self.due {
             let _ = self.file.save(&run());
             let (now, took) = (Instant::now(), began.elapsed());
-            self.due = now + (took * ROUTINE_GAP).max(now - self.started).min(LONGEST_GAP);
-            self.due_if_urgent = now + took * URGENT_GAP;
+            self.due = now + (took * USUAL_GAP).max(now - self.started).min(LONGEST_GAP);
+            self.latest = (now, took);
         }
     }
 

@@ -39,7 +39,7 @@ pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arg
     let mut details = Vec::new();
     println!("Jobs of {seconds} s; rounds: {rounds}; means, with 95% intervals\n");
     println!(
-        "| Workload | Tool | Elapsed / alone | Tool's processor time | File | End to answer |\n|---|---|---|--:|--:|--:|"
+        "| Workload | Tool | Elapsed / alone | Processor time, the tool's included / alone | File | End to answer |\n|---|---|---|---|--:|--:|"
     );
     for (kind, size) in WORKLOADS
         .into_iter()
@@ -59,7 +59,7 @@ pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arg
         }
     }
     println!(
-        "\n| Workload | Stated overhead | Settled, of a core | Peak memory | Confirmed at |\n|---|--:|--:|--:|--:|"
+        "\n| Workload | Stated overhead | Settled, of a core | Peak memory | Kind confirmed at | Finding at |\n|---|--:|--:|--:|--:|--:|"
     );
     println!("{}", details.join("\n"));
     Ok(())
@@ -69,25 +69,29 @@ fn mean(trials: &[Trial], figure: impl Fn(&Trial) -> f64) -> f64 {
     trials.iter().map(figure).sum::<f64>() / trials.len() as f64
 }
 
+/// Each trial's `seconds` is held against its own yardstick.
+fn ratio(trials: &[Trial], alone: &[Trial], seconds: impl Fn(&Trial) -> f64) -> String {
+    let pace = |trial: &Trial| seconds(trial) / trial.yardstick_s;
+    let ratios = trials.iter().zip(alone).map(|(trial, alone)| (pace(trial) / pace(alone)).ln());
+    if trials.len() == 1 {
+        return format!("{:.3}", ratios.sum::<f64>().exp());
+    }
+    let [ratio, low, high] = interval(ratios).map(f64::exp);
+    format!("{ratio:.3} ({low:.3} to {high:.3})")
+}
+
 fn against(trials: &[Trial], alone: &[Trial]) -> String {
-    let ratios = trials.iter().zip(alone).map(|(trial, alone)| (trial.elapsed_s / alone.elapsed_s).ln());
-    let ratio = if trials.len() == 1 {
-        format!("{:.3}", ratios.sum::<f64>().exp())
-    } else {
-        let [ratio, low, high] = interval(ratios).map(f64::exp);
-        format!("{ratio:.3} ({low:.2} to {high:.2})")
-    };
-    // A launcher's time, and the job's own exit, are there without the tool too.
-    let own_s = mean(trials, |trial| trial.tool_cpu_s) - mean(alone, |trial| trial.tool_cpu_s);
-    let (own, file_mb) = (100.0 * own_s / mean(trials, Trial::capacity_s), mean(trials, |trial| trial.file_mb));
+    let elapsed = ratio(trials, alone, |trial| trial.elapsed_s);
+    let used = ratio(trials, alone, |trial| trial.job_cpu_s + trial.tool_cpu_s);
+    let file_mb = mean(trials, |trial| trial.file_mb);
     let answer_s = mean(trials, |trial| trial.answer_s);
     let bound = if trials.iter().any(|trial| trial.answer_s >= LONGEST_REPORT_S) { "over " } else { "" };
-    format!("{ratio} | {own:.2}% | {file_mb:.1} MB | {bound}{answer_s:.2} s")
+    format!("{elapsed} | {used} | {file_mb:.1} MB | {bound}{answer_s:.2} s")
 }
 
 fn detail(trials: &[Trial]) -> String {
     let stated = mean(trials, |trial| trial.run.as_ref().map_or(f64::NAN, |run| run.view.summary.overhead.observed));
     let (settled, peak_mb) = (mean(trials, Trial::settled), trials.iter().map(Trial::peak_mb).fold(0.0, f64::max));
-    let confirmed_s = mean(trials, |trial| trial.confirmed_s(|_| true));
-    format!("{:.2}% | {:.2}% | {peak_mb:.0} MB | {confirmed_s:.1} s", 100.0 * stated, 100.0 * settled)
+    let (kind_s, finding_s) = (mean(trials, Trial::kind_confirmed_s), mean(trials, |trial| trial.confirmed_s(|_| true)));
+    format!("{:.2}% | {:.2}% | {peak_mb:.0} MB | {kind_s:.1} s | {finding_s:.1} s", 100.0 * stated, 100.0 * settled)
 }

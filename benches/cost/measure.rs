@@ -41,6 +41,8 @@ pub(crate) struct Trial {
     /// By the job's own clocks.
     pub(crate) elapsed_s: f64,
     pub(crate) job_cpu_s: f64,
+    /// How long this machine needed for such work, at the time and unwatched.
+    pub(crate) yardstick_s: f64,
     /// Of every process but the job's.
     pub(crate) tool_cpu_s: f64,
     /// From the job's end to something that can be read.
@@ -66,11 +68,6 @@ impl Tool {
 }
 
 impl Trial {
-    /// What the budget is a share of.
-    pub(crate) fn capacity_s(&self) -> f64 {
-        self.elapsed_s.max(self.job_cpu_s)
-    }
-
     pub(crate) fn peak_mb(&self) -> f64 {
         self.looks.iter().map(|look| look.peak_mb).fold(0.0, f64::max)
     }
@@ -80,6 +77,15 @@ impl Trial {
         let looks = Vec::from_iter(self.looks.iter().filter(|look| look.at_s < self.elapsed_s));
         let (Some(first), Some(last)) = (looks.get(looks.len() * 2 / 3), looks.last()) else { return f64::NAN };
         (last.cpu_s - first.cpu_s) / (last.at_s - first.at_s)
+    }
+
+    /// When the search confirmed the first-ranked finding's hypothesis, or the one that it refines.
+    pub(crate) fn kind_confirmed_s(&self) -> f64 {
+        let Some(view) = self.run.as_ref().map(|run| &run.view) else { return f64::NAN };
+        let Some(top) = view.findings.first().map(|finding| finding.hypothesis.as_str()) else { return f64::NAN };
+        let parent = top.rsplit_once('/').map_or(top, |(parent, _)| parent);
+        let kin = view.experiments.iter().filter(|experiment| [top, parent].contains(&experiment.hypothesis.as_str()));
+        kin.filter_map(|experiment| experiment.confirmed_at_s).fold(f64::NAN, f64::min)
     }
 
     /// When the search confirmed the greatest of its findings that `is_wanted`.
@@ -94,6 +100,7 @@ pub(crate) fn measure(jobs: &Jobs, job: &[String], tool: Tool) -> Result<Trial> 
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).args(job).current_dir(folder).stdin(Stdio::null());
     command.stdout(File::create(folder.join("out"))?).stderr(File::create(folder.join("err"))?);
+    let _yardstick = jobs.yardstick(job)?;
     let (cpu_before_s, started) = (children_cpu_s()?, Instant::now());
     let mut child = command.spawn().with_context(|| format!("cannot run {}", words[0]))?;
     let file_mb = || fs::metadata(folder.join("data")).map_or(0.0, |file| file.len() as f64 / 1e6);
@@ -107,7 +114,7 @@ pub(crate) fn measure(jobs: &Jobs, job: &[String], tool: Tool) -> Result<Trial> 
     ensure!(status.success(), "{}", fs::read_to_string(folder.join("err"))?);
     let all_cpu_s = children_cpu_s()? - cpu_before_s;
     let said = fs::read_to_string(folder.join("out"))?;
-    let &[elapsed_s, job_cpu_s, ended_s] = &said.split_whitespace().flat_map(str::parse).collect::<Vec<f64>>()[..]
+    let &[elapsed_s, job_cpu_s, ended_s, yardstick_s] = &said.split_whitespace().flat_map(str::parse).collect::<Vec<f64>>()[..]
     else {
         bail!("the job printed {said:?}")
     };
@@ -119,7 +126,7 @@ pub(crate) fn measure(jobs: &Jobs, job: &[String], tool: Tool) -> Result<Trial> 
     }
     let run = (tool == Tool::Whyslow).then(|| whyslow_store::load(folder.join("data"))).transpose()?;
     let trial =
-        Trial { elapsed_s, job_cpu_s, tool_cpu_s: all_cpu_s - job_cpu_s, answer_s, file_mb: file_mb(), looks, run };
+        Trial { elapsed_s, job_cpu_s, yardstick_s, tool_cpu_s: all_cpu_s - job_cpu_s, answer_s, file_mb: file_mb(), looks, run };
     // What is still to be written would slow the next job.
     jobs.shell("rm -f data; sync")?;
     Ok(trial)

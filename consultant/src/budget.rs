@@ -16,13 +16,17 @@ const SPENDABLE: f64 = 0.92;
 const SEARCHING_PART: f64 = 0.85;
 /// Once they are not, what everything may use of one processor's budget. Noticing a change takes few more samples in a
 /// large job than in a small one, so that is shared by many processors.
-const WATCHING_PART: f64 = 0.2;
+const WATCHING_PART: f64 = 0.16;
 const PROCESSORS_WATCHED_AS_ONE: f64 = 16.0;
 /// A debt leaves this part, or a costly start would be followed by seconds of blindness.
 const IN_DEBT_PART: f64 = 0.1;
+/// It leaves this part for the rates that a waiting verdict needs.
+const DECIDING_PART: f64 = 0.5;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
-const DEBT_REPAID_IN_S: f64 = 2.5;
+/// While nothing is urgent they grow by this part of the income, or bursts would spend the whole budget for ever.
+const SETTLED_SAVING_PART: f64 = 0.4;
+const DEBT_REPAID_IN_S: f64 = 4.0;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
 const WHILE_SAVING_PART: f64 = 0.25;
@@ -55,18 +59,31 @@ pub(crate) struct Demand {
     pub(crate) eager: bool,
 }
 
-/// The least rate that is of any use, the rate for watching, and the rate for searching.
-fn useful_rates(measurement: Measurement) -> (f64, f64, f64) {
-    match measurement {
-        Measurement::CpuStacks => (5.0, 100.0, 500.0),
-        Measurement::WaitStacks => (5.0, 40.0, 250.0),
-        Measurement::FaultStacks | Measurement::CacheMisses => (5.0, 50.0, 250.0),
-        Measurement::Contention => (1.0, 1.0, 1.0),
-        Measurement::SystemCalls => (20.0, 100.0, 500.0),
-        Measurement::AllocationSizes => (10.0, 20.0, 100.0),
-        Measurement::CallCounts => (1.0, 3.0, 10.0),
-        Measurement::MpiCalls => (10.0, 30.0, 200.0),
-        Measurement::Messages => (10.0, 200.0, 1000.0),
+/// The rates at which a measurement is useful, in looks a second.
+#[derive(Clone, Copy)]
+struct Rates {
+    /// Below this it is switched off.
+    lowest: f64,
+    /// What a verdict within seconds needs.
+    deciding: f64,
+    watching: f64,
+    searching: f64,
+}
+
+impl Rates {
+    fn of(measurement: Measurement) -> Self {
+        let [lowest, deciding, watching, searching] = match measurement {
+            Measurement::CpuStacks => [3.0, 50.0, 100.0, 500.0],
+            Measurement::WaitStacks => [1.0, 5.0, 40.0, 250.0],
+            Measurement::FaultStacks | Measurement::CacheMisses => [3.0, 5.0, 50.0, 250.0],
+            Measurement::Contention => [1.0; 4],
+            Measurement::SystemCalls => [3.0, 20.0, 100.0, 500.0],
+            Measurement::AllocationSizes => [5.0, 10.0, 20.0, 100.0],
+            Measurement::CallCounts => [1.0, 1.0, 3.0, 10.0],
+            Measurement::MpiCalls => [4.0, 10.0, 30.0, 200.0],
+            Measurement::Messages => [10.0, 10.0, 200.0, 1000.0],
+        };
+        Self { lowest, deciding, watching, searching }
     }
 }
 
@@ -129,7 +146,8 @@ impl Budget {
         self.spent_s += cost_s;
         self.elapsed_s += length_s;
         self.used_s += used_s;
-        let income_s = SPENDABLE * (self.limit * self.elapsed_s.max(self.used_s) - allowed_s);
+        let part = if self.is_hasty || self.savings_s < 0.0 { SPENDABLE } else { SETTLED_SAVING_PART };
+        let income_s = part * (self.limit * self.elapsed_s.max(self.used_s) - allowed_s);
         self.savings_s = (self.savings_s + income_s - cost_s).min(LONGEST_SAVING_S * self.limit * self.processors);
     }
 
@@ -140,18 +158,25 @@ impl Budget {
         }
         self.is_hasty = demands.values().any(|demand| demand.urgent || demand.eager);
         let allowance = self.limit * self.processors;
-        let interval_s = match (demands.values().any(|demand| demand.urgent), self.is_hasty) {
+        let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
+        let is_urgent = demands.values().any(|demand| demand.urgent);
+        let interval_s = match (is_urgent, self.is_hasty) {
             (true, _) => self.interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * allowance),
             (false, true) => self.interval_s(REFINING_INTERVAL_S, BATCHES_PART * allowance),
-            (false, false) => self.interval_s(WATCHING_INTERVAL_S, BATCHES_PART * allowance),
+            (false, false) => self.interval_s(WATCHING_INTERVAL_S, watching / 2.0),
         };
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
         let earned = SEARCHING_PART * allowance - unavoidable;
         let income = (earned + self.savings_s.min(0.0) / DEBT_REPAID_IN_S).max(earned.min(IN_DEBT_PART * allowance));
-        let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
         let steady = if self.is_hasty { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
-        let rates = self.share_out(&demands, income, steady, interval_s);
+        let assured = if is_urgent { income.max(earned.min(DECIDING_PART * allowance)) } else { income };
+        let rates = self.share_out(&demands, assured, steady, interval_s);
         self.adopt(Duration::from_secs_f64(interval_s), rates, &demands, log)
+    }
+
+    /// For when the user asks for a closer look.
+    pub(crate) fn renew_haste(&mut self) {
+        self.haste_s = LONGEST_HASTE_S;
     }
 
     /// Returns whether anything was on.
@@ -166,32 +191,35 @@ impl Budget {
         steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
     }
 
+    /// The rates that measurements are sure of come from `assured`, and the rest from what those leave of `steady`.
     fn share_out(
         &self,
         demands: &BTreeMap<Measurement, Demand>,
-        income: f64,
+        assured: f64,
         steady: f64,
         interval_s: f64,
     ) -> BTreeMap<Measurement, f64> {
-        let least_cost = |measurement: Measurement| self.price(measurement).at(useful_rates(measurement).0);
+        let cost = |measurement: Measurement, rate: f64| self.price(measurement).at(rate);
+        let is_pressing = |measurement: Measurement| demands[&measurement].urgent || demands[&measurement].eager;
         let wanted = |measurement: Measurement| {
-            let (_, watching, searching) = useful_rates(measurement);
-            if demands[&measurement].urgent || demands[&measurement].eager { searching } else { watching }
+            let Rates { watching, searching, .. } = Rates::of(measurement);
+            if is_pressing(measurement) { searching } else { watching }
         };
-        let worth = |measurement: &Measurement| {
-            (demands[measurement].expected_gain + 0.01) / least_cost(*measurement).max(1e-9)
+        let worth = |&measurement: &Measurement| {
+            (demands[&measurement].expected_gain + 0.01) / cost(measurement, Rates::of(measurement).deciding).max(1e-9)
         };
         let mut by_worth: Vec<Measurement> = demands.keys().copied().collect();
         by_worth.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
 
+        // Those that stay on, each with the rate that it is sure of.
         let (mut rates, mut steadily) = (BTreeMap::new(), Vec::new());
         let (mut committed, mut savings_s) = (0.0, self.savings_s);
         for measurement in by_worth {
-            let burst_s = self.price(measurement).at(wanted(measurement)) * interval_s;
+            let (burst_s, lowest) = (cost(measurement, wanted(measurement)) * interval_s, Rates::of(measurement).lowest);
             let batches = if self.request.rates.contains_key(&measurement) { 1.0 } else { SHORTEST_BURST };
-            if committed + least_cost(measurement) <= income {
-                committed += least_cost(measurement);
-                steadily.push(measurement);
+            if committed + cost(measurement, lowest) <= assured {
+                committed += cost(measurement, lowest);
+                steadily.push((measurement, lowest));
             } else if savings_s
                 >= (batches * burst_s).min(0.9 * LONGEST_SAVING_S * self.limit * self.processors).max(burst_s)
             {
@@ -199,20 +227,26 @@ impl Budget {
                 rates.insert(measurement, wanted(measurement));
             }
         }
+        for (measurement, sure) in steadily.iter_mut().filter(|(measurement, _)| is_pressing(*measurement)) {
+            let deciding = Rates::of(*measurement).deciding;
+            let more = cost(*measurement, deciding) - cost(*measurement, *sure);
+            let part = ((assured - committed) / more.max(1e-12)).clamp(0.0, 1.0);
+            (committed, *sure) = (committed + part * more, *sure + part * (deciding - *sure));
+        }
 
         // What is spent on precision cannot be saved up for a burst.
         let top_gain = |is_steady: bool| {
-            let chosen = demands.iter().filter(|(kind, _)| steadily.contains(kind) == is_steady);
+            let chosen = demands.iter().filter(|(kind, _)| steadily.iter().any(|(on, _)| on == *kind) == is_steady);
             chosen.map(|(_, demand)| demand.expected_gain).fold(0.0, f64::max)
         };
         let part = if top_gain(false) > top_gain(true) / 4.0 { WHILE_SAVING_PART } else { 1.0 };
-        let claim = |kind: &Measurement| Claim {
-            wish: self.price(*kind).per_hertz * wanted(*kind),
-            weight: demands[kind].expected_gain + SURPRISE,
+        let claim = |&(kind, sure): &(Measurement, f64)| Claim {
+            wish: self.price(kind).per_hertz * (wanted(kind) - sure),
+            weight: demands[&kind].expected_gain + SURPRISE,
         };
         let scales = granted_parts(part * (steady - committed), &steadily.iter().map(claim).collect::<Vec<_>>());
         let granted = steadily.into_iter().zip(scales);
-        rates.extend(granted.map(|(kind, scale)| (kind, (scale * wanted(kind)).max(useful_rates(kind).0))));
+        rates.extend(granted.map(|((kind, sure), scale)| (kind, sure + scale * (wanted(kind) - sure))));
         rates
     }
 

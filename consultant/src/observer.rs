@@ -175,7 +175,10 @@ fn looks(measurement: Measurement, rate: f64, batch: &Batch, profile: &Profile) 
         Measurement::Contention | Measurement::CallCounts => profile.looks_by(None),
         Measurement::AllocationSizes | Measurement::Messages => promised,
         // It only says what kind of time the stacks have found.
-        Measurement::MpiCalls => batch.moments.len() as f64,
+        Measurement::MpiCalls => {
+            let of_stacks = batch.rates.get(&Measurement::CpuStacks);
+            of_stacks.map_or(0.0, |rate| looks(Measurement::CpuStacks, *rate, batch, profile)).min(promised)
+        }
         Measurement::CpuStacks | Measurement::FaultStacks | Measurement::CacheMisses | Measurement::SystemCalls => {
             let time_s: f64 = rows().map(|(_, amount)| amount.time_s).sum();
             let samples: f64 = rows().map(|(_, amount)| amount.samples).sum();

@@ -14,8 +14,16 @@
 static struct communicator *buckets[BUCKETS];
 static size_t channel_count;
 
+static struct channel no_channel;
+#define NO_STREAKS {.receive.channel = &no_channel, .send.channel = &no_channel}
+struct streaks streaks = NO_STREAKS;
+
+void end_streaks(void) { streaks = (struct streaks)NO_STREAKS; }
+
 void forget_shortcuts(void) {
-  if (!layer.has_threads) memset(layer.shortcuts, 0, sizeof layer.shortcuts);
+  if (layer.has_threads) return;
+  end_streaks();
+  memset(layer.shortcuts, 0, sizeof layer.shortcuts);
 }
 
 static struct communicator **seek(word handle) {

@@ -93,6 +93,25 @@ struct shortcut {
   uint64_t type_bytes;
 };
 
+/* Less still is needed to count a call that is just like the last to be looked into, as most are in a flood of messages. */
+struct streak {
+  int peer, tag;
+  /* It lasts until the channel's count is `end`. */
+  struct channel *channel;
+  uint64_t end;
+};
+
+struct streaks {
+  word communicator;
+  /* That of the orders under which they hold. Never DORMANT. */
+  uint64_t mask;
+  struct streak receive, send;
+  word type;
+  int count;
+  uint64_t bytes;
+};
+extern struct streaks streaks;
+
 #define SHORTCUTS 64
 struct layer {
   struct shortcut shortcuts[2][SHORTCUTS];
@@ -133,6 +152,8 @@ struct entry {
   void *library;
   /* Another profiling tool that comes after the layer. Its calls of the library come back through the layer. */
   void *tool;
+  /* The library, if there is no such tool. */
+  void *untooled;
   const char *profiling_name;
 };
 void *link_entry(struct entry *, word caller);
@@ -160,6 +181,7 @@ void doubt_communicators(enum doubt);
 struct channel *open_channel(struct communicator *, int peer, int tag, bool is_send);
 int world_rank(word communicator, int rank);
 void forget_shortcuts(void);
+void end_streaks(void);
 
 INLINE struct shortcut *shortcut_for(word communicator, int peer, int tag, bool is_send) {
   return &layer.shortcuts[is_send][((unsigned)peer * 9 + (unsigned)tag + (unsigned)communicator) % SHORTCUTS];

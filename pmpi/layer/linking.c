@@ -66,6 +66,7 @@ void *link_entry(struct entry *entry, word caller) {
   if (!library) library = plain;
   __atomic_store_n(&entry->tool, plain == library ? NULL : plain, __ATOMIC_RELAXED);
   __atomic_store_n(&entry->library, library, __ATOMIC_RELEASE);
+  __atomic_store_n(&entry->untooled, plain && plain != library ? NULL : library, __ATOMIC_RELEASE);
   return library;
 }
 

@@ -1,6 +1,35 @@
 /* The entry points that send and receive. */
 #include "entry.h"
 
+INLINE bool continues(const struct streak *streak, word peer, word tag) {
+  return LIKELY(streak->peer == (int)peer) && LIKELY(streak->tag == (int)tag) && LIKELY(streak->channel->count < streak->end);
+}
+
+/* Only once a streak continues, or there may be no seat. */
+INLINE bool streaks_hold(word communicator) {
+  return LIKELY(streaks.communicator == communicator) && LIKELY(streaks.mask == LOAD(layer.seat->orders.mask));
+}
+
+INLINE bool repeated_send(word count, word type, word to, word tag, word communicator) {
+  bool is_alike = LIKELY(streaks.count == (int)count) && LIKELY(streaks.type == type);
+  if (!(is_alike && continues(&streaks.send, to, tag) && streaks_hold(communicator))) return false;
+  streaks.send.channel->count++;
+  count_send(streaks.bytes, 0);
+  return true;
+}
+
+INLINE bool repeated_receive(word from, word tag, word communicator) {
+  if (!(continues(&streaks.receive, from, tag) && streaks_hold(communicator))) return false;
+  streaks.receive.channel->count++;
+  return true;
+}
+
+INLINE bool repeated_exchange(word count, word type, word to, word tag, word from, word from_tag, word communicator) {
+  if (!(continues(&streaks.receive, from, from_tag) && repeated_send(count, type, to, tag, communicator))) return false;
+  streaks.receive.channel->count++;
+  return true;
+}
+
 /* The shortcut, if there is one and the channel's next message needs nothing but counting. */
 INLINE const struct shortcut *unchosen(word communicator, word peer, word tag, bool is_send) {
   const struct shortcut *shortcut = shortcut_for(communicator, (int)peer, (int)tag, is_send);
@@ -32,6 +61,8 @@ INLINE bool counted_exchange(word count, word type, word to, word tag, word from
   return channel && counted_send(count, type, to, tag, communicator) && ++channel->count;
 }
 
+/* `kind` is a send, receive or exchange, with its arguments. */
+#define MESSAGE_ENTRY(name, kind, ...) QUICK_ENTRY(name, repeated_##kind, counted_##kind, __VA_ARGS__)
 #define TO(peer, tag) ((struct envelope){communicator, peer, tag, true})
 #define FROM(peer, tag) ((struct envelope){communicator, peer, tag, false})
 #define PAYLOAD ((struct payload){count, type})
@@ -43,7 +74,7 @@ INLINE word status_for(const struct operation *receive, word status, status_room
 }
 
 #define SEND(name) \
-  ENTRY(name, counted_send(count, type, to, tag, communicator), buffer, count, type, to, tag, communicator) { \
+  MESSAGE_ENTRY(name, send(count, type, to, tag, communicator), buffer, count, type, to, tag, communicator) { \
     struct operation *send = begin(TO(to, tag), caller); \
     int result = next(buffer, count, type, to, tag, communicator); \
     complete(send, result, PAYLOAD, NULL); \
@@ -51,16 +82,16 @@ INLINE word status_for(const struct operation *receive, word status, status_room
   }
 SEND(Send) SEND(Ssend) SEND(Bsend) SEND(Rsend)
 
-#define POSTED(name, counted, envelope) \
-  ENTRY(name, counted, buffer, count, type, peer, tag, communicator, request) { \
+#define POSTED(name, kind, envelope) \
+  MESSAGE_ENTRY(name, kind, buffer, count, type, peer, tag, communicator, request) { \
     struct operation *operation = begin(envelope(peer, tag), caller); \
     int result = next(buffer, count, type, peer, tag, communicator, request); \
     post(operation, result, PAYLOAD, request); \
     return result; \
   }
-#define POSTED_SEND(name) POSTED(name, counted_send(count, type, peer, tag, communicator), TO)
+#define POSTED_SEND(name) POSTED(name, send(count, type, peer, tag, communicator), TO)
 POSTED_SEND(Isend) POSTED_SEND(Issend) POSTED_SEND(Ibsend) POSTED_SEND(Irsend)
-POSTED(Irecv, counted_receive(peer, tag, communicator), FROM)
+POSTED(Irecv, receive(peer, tag, communicator), FROM)
 
 #define PERSISTENT(name, envelope) \
   ENTRY(name, !layer.is_on, buffer, count, type, peer, tag, communicator, request) { \
@@ -71,7 +102,7 @@ POSTED(Irecv, counted_receive(peer, tag, communicator), FROM)
 PERSISTENT(Send_init, TO) PERSISTENT(Ssend_init, TO) PERSISTENT(Bsend_init, TO) PERSISTENT(Rsend_init, TO)
 PERSISTENT(Recv_init, FROM)
 
-ENTRY(Recv, counted_receive(from, tag, communicator), buffer, count, type, from, tag, communicator, status) {
+MESSAGE_ENTRY(Recv, receive(from, tag, communicator), buffer, count, type, from, tag, communicator, status) {
   status_room room;
   struct operation *receive = begin(FROM(from, tag), caller);
   status = status_for(receive, status, &room);
@@ -80,7 +111,7 @@ ENTRY(Recv, counted_receive(from, tag, communicator), buffer, count, type, from,
   return result;
 }
 
-ENTRY(Sendrecv, counted_exchange(count, type, to, tag, from, from_tag, communicator),
+MESSAGE_ENTRY(Sendrecv, exchange(count, type, to, tag, from, from_tag, communicator),
       buffer, count, type, to, tag, inbox, inbox_count, inbox_type, from, from_tag, communicator, status) {
   status_room room;
   struct operation *receive = begin(FROM(from, from_tag), caller), *send = begin(TO(to, tag), caller);
@@ -91,7 +122,7 @@ ENTRY(Sendrecv, counted_exchange(count, type, to, tag, from, from_tag, communica
   return result;
 }
 
-ENTRY(Sendrecv_replace, counted_exchange(count, type, to, tag, from, from_tag, communicator),
+MESSAGE_ENTRY(Sendrecv_replace, exchange(count, type, to, tag, from, from_tag, communicator),
       buffer, count, type, to, tag, from, from_tag, communicator, status) {
   status_room room;
   struct operation *receive = begin(FROM(from, from_tag), caller), *send = begin(TO(to, tag), caller);
@@ -103,7 +134,7 @@ ENTRY(Sendrecv_replace, counted_exchange(count, type, to, tag, from, from_tag, c
 }
 
 /* A matched probe takes its message out of the queue, and so stands for the receive. */
-ENTRY(Mprobe, counted_receive(from, tag, communicator), from, tag, communicator, message, status) {
+MESSAGE_ENTRY(Mprobe, receive(from, tag, communicator), from, tag, communicator, message, status) {
   status_room room;
   struct operation *receive = begin(FROM(from, tag), caller);
   status = status_for(receive, status, &room);

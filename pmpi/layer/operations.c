@@ -142,6 +142,7 @@ static void activate(struct operation *operation, word caller) {
     operation->newer = NULL;
     *(communicator->newest ? &communicator->newest->newer : &communicator->oldest) = operation;
     communicator->newest = operation;
+    streaks.receive.end = 0;
   }
   /* Looking for the site can be slow, so it waits while the choice is in doubt. */
   bool is_chosen = operation->is_sampled && (operation->is_send || layer.sampling != TIMER);
@@ -195,6 +196,21 @@ void abandon(struct operation *operation) {
   discard(operation);
 }
 
+static void begin_streak(const struct operation *operation, struct payload payload, struct channel *channel) {
+  struct streak streak = {operation->peer, operation->tag, channel, channel->chosen};
+  if (streaks.communicator != operation->communicator->handle || streaks.mask != channel->mask) end_streaks();
+  streaks.communicator = operation->communicator->handle;
+  streaks.mask = channel->mask;
+  if (operation->is_send) {
+    streaks.send = streak;
+    streaks.type = handle(payload.type);
+    streaks.count = (int)payload.count;
+    streaks.bytes = operation->record.bytes;
+  } else if (!operation->communicator->oldest) {
+    streaks.receive = streak;
+  }
+}
+
 static void leave_shortcut(const struct operation *operation, struct payload payload) {
   struct communicator *communicator = operation->communicator;
   int peer = operation->peer, tag = operation->tag, count = (int)payload.count;
@@ -204,6 +220,7 @@ static void leave_shortcut(const struct operation *operation, struct payload pay
   uint64_t type_bytes = count > 0 ? operation->record.bytes / (uint64_t)count : 0;
   *shortcut_for(communicator->handle, peer, tag, operation->is_send) =
       (struct shortcut){channel, communicator->handle, peer, tag, communicator, count > 0 ? handle(payload.type) : 0, type_bytes};
+  if (channel && channel->mask != DORMANT) begin_streak(operation, payload, channel);
 }
 
 static bool accept(struct operation *operation, int result, struct payload payload) {

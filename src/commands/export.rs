@@ -46,7 +46,7 @@ pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         Format::Csv => whyslow_export::csv(&run)?,
         Format::Tau => return write_folder(arguments, &whyslow_export::tau(&run)),
     };
-    let destination = arguments.output.as_deref().map_or_else(Destination::standard_output, Destination::prepare)?;
+    let destination = Destination::or_standard_output(arguments.output.as_deref())?;
     ensure!(
         !(arguments.format == Format::Pprof && destination.is_terminal()),
         "a pprof profile is binary, and would garble the terminal; add `-o profile.pb.gz`, or redirect the output"

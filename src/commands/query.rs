@@ -30,7 +30,7 @@ enum Format {
 }
 
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let destination = arguments.output.as_deref().map_or_else(Destination::standard_output, Destination::prepare)?;
+    let destination = Destination::or_standard_output(arguments.output.as_deref())?;
     let answer = whyslow_query::query(&arguments.sql, &arguments.runs)?;
     destination.write(&match arguments.format {
         Format::Table => answer.table(),

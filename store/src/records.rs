@@ -29,8 +29,17 @@ pub(crate) fn rows<T>(
     table: &str,
     convert: impl FnMut(&Row) -> Result<T, Fault>,
 ) -> Result<Vec<T>, Fault> {
+    select(database, table, &columns(database, table)?, convert)
+}
+
+fn select<T>(
+    database: &Connection,
+    table: &str,
+    columns: &[Column],
+    convert: impl FnMut(&Row) -> Result<T, Fault>,
+) -> Result<Vec<T>, Fault> {
     let names =
-        Vec::from_iter(columns(database, table)?.iter().map(|it| format!("\"{}\"", it.name.replace('"', "\"\""))));
+        Vec::from_iter(columns.iter().map(|it| format!("\"{}\"", it.name.replace('"', "\"\""))));
     if !names.iter().any(|name| name == "\"position\"") {
         return Err(Fault::Invalid("table"));
     }
@@ -71,7 +80,7 @@ pub(crate) fn write<T: Serialize>(
 
 pub(crate) fn read<T: DeserializeOwned>(database: &Connection, table: &str) -> Result<Vec<T>, Fault> {
     let columns = columns(database, table)?;
-    rows(database, table, |row| {
+    select(database, table, &columns, |row| {
         let mut fields = Map::new();
         for Column { name, is_json } in &columns {
             match (name.as_str(), row.get_ref(name.as_str())?) {

@@ -53,7 +53,10 @@ impl Consultant {
         };
         self.search.log.record(self.search.now_s, Event::Steer { order: order.clone() }, reason);
         match order {
-            Steer::Refine(id) => self.search.refine_at(id),
+            Steer::Refine(id) => {
+                self.search.refine_at(id);
+                self.budget.renew_haste();
+            }
             Steer::Prune(id) => self.search.prune(id),
             Steer::StartPhase => self.orders.mark = Some("you started a phase"),
             Steer::Threshold(share) => self.search.set_threshold(share),

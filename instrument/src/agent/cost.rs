@@ -10,7 +10,7 @@ use super::raw::RawThread;
 use super::{breakpoints, clock};
 
 // In seconds, inside the job. These are rough figures for a virtual machine, where timers and interrupts cost most.
-const SAMPLE: f64 = 10e-6;
+const SAMPLE: f64 = 18e-6;
 /// The interrupt by which a sample wakes whyslow at once.
 const WAKE_UP: f64 = 3e-6;
 /// The clock event's timer is stopped and started at each context switch: 0.4 µs within the job, 2 µs or more to idle.
@@ -24,14 +24,16 @@ const FAULT_ALLOWANCE: f64 = 0.003;
 const INHERITED_EVENT: f64 = 3.5e-6;
 
 /// A breakpoint's hit, with its copy of the stack. It is an exit from the virtual machine.
-const HIT: f64 = 9e-6;
+const HIT: f64 = 18e-6;
 /// The interrupts that install, arm and remove one breakpoint in a running thread.
-const TRAP: f64 = 5e-6;
+const TRAP: f64 = 15e-6;
 /// While threads are being studied, their debug registers and events are swapped at each context switch.
 const STUDIED_SWITCH: f64 = 1e-6;
+/// The share of its time that this may cost a job, before threads are studied only for an instant at a time.
+const STUDY_ALLOWANCE: f64 = 0.02;
 
 /// The interrupts that set, start and stop a timer in a running thread, and its sample.
-const SNAPSHOT: f64 = 3.0 * 3e-6 + SAMPLE;
+const SNAPSHOT: f64 = 3.0 * 10e-6 + SAMPLE;
 
 /// Timing one end of a message, in the rank. Numbering the others is the cost of `--messages`, and outside the budget.
 const MESSAGE_END: f64 = 0.4e-6;
@@ -39,6 +41,9 @@ const MESSAGE_END: f64 = 0.4e-6;
 const MESSAGE_END_HANDLING: f64 = 0.8e-6;
 
 const ACTIVITY_HALF_LIFE: Duration = Duration::from_millis(100);
+/// A storm that has passed, such as the start of a thousand threads, is remembered as no more than these, a second.
+const CALM_BIRTHS: f64 = 100.0;
+const CALM_SWITCHES: f64 = 1000.0;
 
 /// A fork and an exec are a birth each.
 const SAMPLES_A_BIRTH: f64 = 3.0;
@@ -129,6 +134,11 @@ impl Activity {
         (FAULT_ALLOWANCE * self.running.max(1.0) / (self.faults * COUNTED_FAULT)).min(1.0)
     }
 
+    /// Whether the job switches so often that breakpoints must not be left in place from one burst to the next.
+    pub(super) fn needs_brief_studies(self) -> bool {
+        self.switches * STUDIED_SWITCH > STUDY_ALLOWANCE * self.running.max(1.0)
+    }
+
     /// What the side-band event costs the job in a second.
     fn following(self, processors: usize) -> f64 {
         self.switches * OTHER_SWITCH + self.births * processors as f64 * INHERITED_EVENT
@@ -145,8 +155,8 @@ impl Activity {
         Self {
             user: mix(self.user, new.user),
             running: mix(self.running, new.running),
-            switches: mix(self.switches, new.switches),
-            births: mix(self.births, new.births),
+            switches: mix(self.switches.min(CALM_SWITCHES + 8.0 * new.switches), new.switches),
+            births: mix(self.births.min(CALM_BIRTHS + 8.0 * new.births), new.births),
             faults: mix(self.faults, new.faults),
             ending: mix(self.ending, new.ending),
         }
@@ -249,7 +259,8 @@ impl Costs {
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
             Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls => {
                 let per_hertz = self.burst.mean() / breakpoints::calls_a_burst(measurement);
-                Price { standing: self.activity.switches * STUDIED_SWITCH, per_hertz }
+                let studied = if self.activity.needs_brief_studies() { 0.0 } else { self.activity.switches };
+                Price { standing: studied * STUDIED_SWITCH, per_hertz }
             }
             Measurement::Messages => Price {
                 standing: 0.0,

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-use whyslow_metrics::{Batch, Price};
+use whyslow_metrics::{Batch, Price, State, ThreadReport};
 
 use super::raw::RawThread;
 
-/// This much is charged only once. At the full price, a job of a few seconds would get too few samples for an answer.
-const FIRST_VERDICTS: Duration = Duration::from_millis(200);
+/// This much for each processor is charged only once. A look at many ranks is dear, and at the full price a short job
+/// would get too few for an answer.
+const FIRST_VERDICTS: Duration = Duration::from_millis(4);
+/// Among more ranks than this, their delays are taken to overlap.
+const MOST_STALLED: f64 = 32.0;
 
 /// How many processors stand still while whyslow has one of the job's `cpus`: at least that one.
 pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: Duration) -> f64 {
@@ -17,7 +20,7 @@ pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: 
     let used = ranks.map(|raw| raw.times.user + raw.times.system).sum::<Duration>().div_duration_f64(length);
     let has_spare = |own: CpuSet| (0..CpuSet::count()).any(|cpu| own.is_set(cpu) == Ok(true) && !cpus.contains(&cpu));
     let is_full = used > cpus.len() as f64 - 0.5 && !sched_getaffinity(Pid::from_raw(0)).is_ok_and(has_spare);
-    if is_full { cpus.len().max(1) as f64 } else { 1.0 }
+    if is_full { (cpus.len() as f64).clamp(1.0, MOST_STALLED) } else { 1.0 }
 }
 
 #[derive(Default)]
@@ -29,33 +32,70 @@ pub(super) struct Stalls {
 impl Stalls {
     /// Raises the batch's cost and prices to what the job loses.
     pub(super) fn charge(&mut self, batch: &mut Batch, processors: f64) {
-        if processors > 1.0 {
-            self.delay += batch.cost;
+        if processors <= 1.0 {
+            return;
         }
-        if self.delay > FIRST_VERDICTS {
-            batch.cost = batch.cost.mul_f64(processors);
+        self.delay += batch.cost;
+        if self.delay > FIRST_VERDICTS.mul_f64(processors) {
+            let factor = (processors * (1.0 - slack(batch))).max(1.0);
+            batch.cost = batch.cost.mul_f64(factor);
             for Price { standing, per_hertz } in batch.prices.values_mut() {
-                (*standing, *per_hertz) = (*standing * processors, *per_hertz * processors);
+                (*standing, *per_hertz) = (*standing * factor, *per_hertz * factor);
             }
         }
     }
 }
 
+/// The share of its time by which a rank works less than the busiest, on average. A delay in that time is made good.
+fn slack(batch: &Batch) -> f64 {
+    let share = |report: &ThreadReport, counts: fn(State) -> bool| {
+        let slices = report.slices.iter().filter(|slice| counts(slice.state));
+        slices.map(|slice| slice.time).sum::<Duration>().div_duration_f64(batch.length())
+    };
+    let ranks = batch.threads.iter().filter(|report| !report.thread.ranks.is_empty());
+    let running = ranks.filter(|report| share(report, State::is_on_processor) > 0.5);
+    let working: Vec<_> = running.map(|report| share(report, |state| state.wait().is_none())).collect();
+    working.iter().copied().fold(0.0, f64::max) - working.iter().sum::<f64>() / working.len().max(1) as f64
+}
+
 #[cfg(test)]
 mod tests {
-    use whyslow_metrics::Measurement;
+    use std::sync::Arc;
+
+    use whyslow_metrics::{Measurement, Slice, Thread, Wait};
 
     use super::*;
 
+    /// The cost in milliseconds and a price, of a batch that takes 25 ms from ranks that work for these percentages.
+    fn charge(stalls: &mut Stalls, processors: f64, working: &[u64]) -> (u128, f64) {
+        let rank = |&percent: &u64| {
+            let slice = |(state, ms)| Slice { state, stack: None, object: None, time: Duration::from_millis(ms), samples: 1 };
+            let slices = [(State::User, 10 * percent), (State::Spinning(Wait::Sender), 1000 - 10 * percent)];
+            let thread = Arc::new(Thread { ranks: [0].into_iter().collect(), ..Thread::default() });
+            let (misses, counts) = Default::default();
+            ThreadReport { thread, slices: slices.map(slice).into(), misses, counts, ended: false }
+        };
+        let mut batch = Batch {
+            end: Duration::from_secs(1),
+            cost: Duration::from_millis(25),
+            prices: [(Measurement::CpuStacks, Price { standing: 0.0, per_hertz: 1.0 })].into(),
+            threads: working.iter().map(rank).collect(),
+            ..Batch::default()
+        };
+        stalls.charge(&mut batch, processors);
+        (batch.cost.as_millis(), batch.prices[&Measurement::CpuStacks].per_hertz)
+    }
+
     #[test]
     fn after_the_first_verdicts_a_stall_costs_every_processor() {
-        let mut stalls = Stalls::default();
-        let mut charge = |processors| {
-            let prices = [(Measurement::CpuStacks, Price { standing: 0.0, per_hertz: 1.0 })].into();
-            let mut batch = Batch { cost: Duration::from_millis(125), prices, ..Batch::default() };
-            stalls.charge(&mut batch, processors);
-            (batch.cost.as_millis(), batch.prices[&Measurement::CpuStacks].per_hertz)
-        };
-        assert_eq!([1.0, 8.0, 8.0, 1.0].map(&mut charge), [(125, 1.0), (125, 1.0), (1000, 8.0), (125, 1.0)]);
+        let stalls = &mut Stalls::default();
+        let charges = [1.0, 8.0, 8.0, 1.0].map(|processors| charge(stalls, processors, &[50; 8]));
+        assert_eq!(charges, [(25, 1.0), (25, 1.0), (200, 8.0), (25, 1.0)]);
+    }
+
+    #[test]
+    fn ranks_that_would_wait_anyway_lose_nothing() {
+        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 0, 0, 0]), (25, 1.0));
+        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 100, 50, 50]), (75, 3.0));
     }
 }

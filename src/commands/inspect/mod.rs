@@ -37,7 +37,7 @@ enum Format {
 pub(crate) fn main(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { binary, functions, format, output } = arguments;
     whyslow_instrument::check_patching().map_err(|why| anyhow!("cannot inspect {}: {why}", binary.display()))?;
-    let destination = output.as_deref().map_or_else(Destination::standard_output, Destination::prepare)?;
+    let destination = Destination::or_standard_output(output.as_deref())?;
     let unreadable = |error: &dyn std::error::Error| anyhow!("cannot inspect {}: {error}", binary.display());
     let program = Program::open(binary).map_err(|error| unreadable(&error))?;
     if program.functions().is_empty() {

@@ -162,6 +162,17 @@ impl Breakpoints {
         self.next = self.draw(clock::now());
     }
 
+    /// Whether anything is open on a thread.
+    pub(super) fn is_armed(&self) -> bool {
+        self.studies.values().any(|study| study.recorder.is_some())
+    }
+
+    /// Reads the bursts that have ended, and leaves nothing open on their threads.
+    pub(super) fn release(&mut self, job: &mut Job, waits: &mut Waits) {
+        self.collect(job, waits);
+        self.studies.values_mut().filter(|study| study.burst.is_none()).for_each(|study| study.recorder = None);
+    }
+
     fn aim(&mut self, job: &mut Job, processors: usize) -> Option<(Aim, u32)> {
         let (measurement, _) = choose(self.current_rates(), |(_, rate)| *rate)?;
         if measurement == Measurement::MpiCalls {

@@ -12,6 +12,10 @@ use crate::agent::perf::Coverage;
 use crate::agent::proc;
 
 const SPOT_CHECKS_A_SECOND: f64 = 25.0;
+/// A spot check leaves a thread dormant if it has run for less.
+const BRIEF_RUN: Duration = Duration::from_millis(5);
+/// The share of a processor that a process's dormant threads may use unseen, as those of an idle server do.
+const BACKGROUND: f64 = 0.025;
 
 /// The dormant threads of one process.
 pub(super) struct Dormitory {
@@ -47,7 +51,8 @@ impl Dormitory {
         let read = || nix::time::clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).and_then(|clock| clock.now());
         let Some(total) = self.clock_reading.spend(read) else { return false };
         let Ok(total) = total else { return true };
-        let unexplained = Duration::from(total).as_secs_f64() - (self.run + awake).as_secs_f64();
+        let explained = self.run + awake + clock::now().mul_f64(BACKGROUND);
+        let unexplained = Duration::from(total).as_secs_f64() - explained.as_secs_f64();
         let least = self.unexplained.map_or(unexplained, |least| least.min(unexplained));
         // Looking at them all must cost little beside the time that it explains.
         let is_worth_a_look = unexplained - least > (2 * clock::TICK).as_secs_f64() + self.len() as f64 * 50e-6;
@@ -55,17 +60,17 @@ impl Dormitory {
         is_worth_a_look
     }
 
-    /// The threads that turn out to have run or gone, of `count` or fewer that are looked at.
-    fn stirred(&mut self, count: usize) -> Vec<u32> {
+    /// The threads that turn out to have gone, or run for `overlooked` or longer, of `count` or fewer that are looked at.
+    fn stirred(&mut self, count: usize, overlooked: Duration) -> Vec<u32> {
         let first = fastrand::usize(..=self.len().saturating_sub(count));
         let has_stirred = |(&tid, task): (&u32, &mut Task)| {
             let sched = task.sched_stat();
-            // This is the first reading of one that has been dormant from its birth, and starting is no stir.
-            if let Some(first) =
-                sched.filter(|sched| task.ledger.counters.sched.switches == 0 && sched.run < NOTABLE_RUN)
-            {
-                task.ledger.counters.sched = first;
-                self.run += first.run;
+            let known = &mut task.ledger.counters.sched;
+            // Starting is no stir, in one that has been dormant from its birth.
+            let unseen = if known.switches == 0 { NOTABLE_RUN.max(overlooked) } else { overlooked };
+            if let Some(sched) = sched.filter(|sched| (known.run..known.run + unseen).contains(&sched.run)) {
+                self.run += sched.run - known.run;
+                *known = sched;
             }
             let is_still = sched == Some(task.ledger.counters.sched);
             task.close_files();
@@ -106,9 +111,9 @@ impl Job {
             let awake = self.tasks.values().filter(|task| task.thread.pid == pid);
             let awake = awake.map(|task| task.ledger.counters.sched.run).sum();
             let needs_all = std::mem::take(&mut dormitory.is_suspect) || dormitory.has_unexplained_time(pid, awake);
-            let count =
-                if needs_all { usize::MAX } else { (spot_share * dormitory.len() as f64 + fastrand::f64()) as usize };
-            stirred.extend(dormitory.stirred(count).into_iter().map(|tid| (pid, tid)));
+            let spots = (spot_share * dormitory.len() as f64 + fastrand::f64()) as usize;
+            let (count, overlooked) = if needs_all { (usize::MAX, Duration::ZERO) } else { (spots, BRIEF_RUN) };
+            stirred.extend(dormitory.stirred(count, overlooked).into_iter().map(|tid| (pid, tid)));
         }
         stirred.into_iter().for_each(|(pid, tid)| self.rouse(pid, tid, now));
 

@@ -13,6 +13,8 @@ use crate::agent::proc::{self, Allowance, Blockage, Io, KeptFile, SchedStat, Sta
 use crate::agent::raw::{Notices, Sample};
 use crate::agent::waits::Watch;
 
+const BYSTANDERS_RUN: Duration = Duration::from_millis(50);
+
 #[derive(Default)]
 struct Files {
     schedstat: KeptFile,
@@ -80,6 +82,12 @@ impl Task {
 
     pub(crate) fn is_busy(&self) -> bool {
         self.ledger.last_run >= Duration::from_micros(500) || self.was_running()
+    }
+
+    /// One of the threads that MPI keeps in each rank and launcher, and that hardly ever run.
+    pub(crate) fn is_bystander(&self) -> bool {
+        let is_of_mpi = self.thread.is_launcher || !self.thread.ranks.is_empty();
+        is_of_mpi && !self.thread.is_main() && !self.is_busy() && self.ledger.counters.sched.run < BYSTANDERS_RUN
     }
 
     /// Nothing is known of it but that it was created. A thread that has been roused has a backlog.

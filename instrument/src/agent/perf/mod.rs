@@ -84,9 +84,8 @@ impl Perf {
         self.rings.0.iter().map(|rings| rings.ring_for(Source::Clock).as_fd())
     }
 
-    /// A ring must hold a few samples.
     pub(super) fn most_stack_bytes(&self) -> usize {
-        self.rings.sample_capacity() / 4
+        self.rings.most_stack_bytes()
     }
 
     /// Closes the source's events, in every task that inherited them too. `cover` opens the new ones.
@@ -103,7 +102,12 @@ impl Perf {
     pub(super) fn cover(&mut self, job: &mut Job, notices: &mut Notices) {
         let is_small = job.tasks.len() <= SMALL_JOB;
         let lacks = |task: &Task| self.sets.keys().any(|&source| !task.coverage.has(source));
-        let wanted = |task: &&mut Task| !task.is_hidden && (is_small || task.is_busy()) && lacks(task);
+        // Samplers are opened afresh again and again, so MPI's own threads get them only when they run.
+        let is_worth_it_idle = |task: &Task| {
+            !task.coverage.has(Source::SideBand) || !(task.is_bystander() || task.thread.is_launcher)
+        };
+        let wanted =
+            |task: &&mut Task| !task.is_hidden && ((is_small && is_worth_it_idle(task)) || task.is_busy()) && lacks(task);
         let mut tasks: Vec<_> = job.tasks.values_mut().filter(wanted).collect();
         tasks.sort_by_key(|task| std::cmp::Reverse(task.ledger.last_run));
         self.is_short_of_descriptors = false;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::event::{self, Source};
 use super::record::{self, Record};
 use crate::agent::clock;
+use crate::agent::job::MOST_STACK_BYTES;
 use crate::sys::ring::Ring;
 
 const LARGEST: usize = 512 << 10;
@@ -46,7 +47,12 @@ impl Rings {
 
     /// Whether they are too small for the deepest stacks that a sample could hold.
     pub(super) fn are_cramped(&self) -> bool {
-        self.sample_capacity() < LARGEST / 2
+        self.most_stack_bytes() < MOST_STACK_BYTES
+    }
+
+    /// A ring must hold a few samples.
+    pub(super) fn most_stack_bytes(&self) -> usize {
+        self.sample_capacity() / 4
     }
 
     pub(super) fn sample_capacity(&self) -> usize {

@@ -39,6 +39,7 @@ impl Sampling {
         self.watch_contention();
 
         self.costs.is_prompt = self.samplers.is_prompt;
+        let were_studies_brief = self.costs.activity.needs_brief_studies();
         let activity = Activity::of(&threads, std::mem::take(&mut self.job.births), length);
         self.costs.observe(activity, length);
         let samples = self.samplers.end_batch(&threads);
@@ -74,7 +75,8 @@ impl Sampling {
                 rates.entry(measurement).and_modify(|rate| *rate = rate.min(achieved));
             }
         }
-        if !self.stops.is_in_use() && breakpoints::MEASUREMENTS.iter().any(|it| rates.contains_key(it)) {
+        let has_studied = !self.stops.is_in_use() && breakpoints::MEASUREMENTS.iter().any(|it| rates.contains_key(it));
+        if has_studied && !were_studies_brief {
             self.breakpoint_cost += cost::of_studying(activity, length);
         }
         let mut event_samples = std::mem::take(&mut self.job.event_samples);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use whyslow_metrics::{Measurement, ThreadId};
 
 use super::{Sampling, Stops};
+use crate::agent::job::LARGE_JOB;
 use crate::agent::raw::{RawMoment, Seen};
 use crate::agent::waits::{self, Glance};
 use crate::agent::{clock, cost};
@@ -13,6 +14,8 @@ use crate::agent::{clock, cost};
 const MOST_SIGHTINGS: usize = 1 << 17;
 /// How many threads one moment looks at.
 const MOST_GLANCES: usize = 128;
+/// Long enough for a thread that shares its processor to have a turn.
+const BRIEF_STUDY: Duration = Duration::from_micros(600);
 
 impl Sampling {
     fn rate(&self, measurement: Measurement) -> f64 {
@@ -138,18 +141,25 @@ impl Sampling {
     }
 
     pub(super) fn take_burst(&mut self) {
+        let (began, mut inside_job) = (clock::now(), Duration::ZERO);
         self.breakpoints.step(&mut self.job, &mut self.waits, self.cpus.len(), &mut self.notices);
-        let (own, inside_job) = (self.lap(), cost::of_breakpoints(self.breakpoints.take_load()));
+        if self.costs.activity.needs_brief_studies() && self.breakpoints.is_armed() {
+            std::thread::sleep(BRIEF_STUDY);
+            self.breakpoints.release(&mut self.job, &mut self.waits);
+            inside_job = cost::of_studying(self.costs.activity, clock::now().saturating_sub(began));
+        }
+        inside_job += cost::of_breakpoints(self.breakpoints.take_load());
+        let own = self.lap();
         self.breakpoint_cost += inside_job;
         self.costs.burst.observe(own + inside_job, 1);
     }
 
     /// Glances at the `wanted` threads, or at a random choice of them if they are too many.
     fn glance_at(&mut self, wanted: impl Fn(ThreadId) -> bool, at: Duration) -> Vec<(ThreadId, u32, Glance)> {
-        let threads = self.job.tasks.len();
+        let is_large = self.job.tasks.len() > LARGE_JOB;
         let (mut glances, mut due) = (Vec::new(), Vec::new());
         for task in self.job.awake_tasks().filter(|task| wanted(task.thread.id)) {
-            if task.watch.needs_look(at, threads) {
+            if task.watch.needs_look(at, is_large || task.is_bystander()) {
                 due.push((task.thread.is_main(), task.thread.id, task.thread.tid));
             } else {
                 glances.push((task.thread.id, task.thread.tid, Glance::Assumed));

@@ -15,6 +15,8 @@ use crate::agent::raw::{Notices, RawThread, SampleKind};
 
 /// A fixed period could keep step with a loop in the job, so it is drawn again this often.
 const REDRAW: Duration = Duration::from_secs(3);
+/// Or less often, if opening the events takes more than this part of the time, as with many threads and processors.
+const REDRAWING_PART: f64 = 0.0003;
 /// With more births a second than this, many tasks live for only a few periods.
 const CHURN: f64 = 10.0;
 /// This many samples too many make a flood.
@@ -46,6 +48,8 @@ pub(super) struct Samplers {
     retry_at: Duration,
     drained_at: Duration,
     reconciled_at: Duration,
+    /// The processor time that the latest redrawing took.
+    redrawing: Duration,
     /// When the fault events close for the rest of the batch.
     faults_end_at: Duration,
 }
@@ -65,6 +69,7 @@ impl Samplers {
             retry_at: Duration::ZERO,
             drained_at: Duration::ZERO,
             reconciled_at: clock::now(),
+            redrawing: Duration::ZERO,
             faults_end_at: Duration::MAX,
         }
     }
@@ -182,10 +187,11 @@ impl Samplers {
             };
             wanted.push((source, period, tolerance, rate));
         }
+        let (mut redrawing_since, redraw) = (None, REDRAW.max(self.redrawing.div_f64(REDRAWING_PART)));
         for (source, period, tolerance, rate) in wanted {
             // Each new task is sampled at the same ages, so brief ones need periods that differ widely and often.
             let is_churning = activity.births > CHURN && job.tasks.len() < 16;
-            let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.5) } else { (REDRAW, 0.16) };
+            let (lifetime, spread) = if is_churning { (REDRAW / 16, 0.5) } else { (redraw, 0.16) };
             let is_fit = self.openings.get(&source).is_some_and(|opening| {
                 (1.0 / tolerance..=tolerance).contains(&(period / opening.period)) && now < opening.at + lifetime
             });
@@ -194,6 +200,7 @@ impl Samplers {
                     .settings(source)
                     .is_none_or(|open| (open.stack_bytes, open.is_prompt) != (stack_bytes, is_prompt))
             {
+                redrawing_since.get_or_insert_with(clock::thread_cpu_time);
                 let drawn = period / (1.0 + spread * (fastrand::f64() - 0.5));
                 // Loops over pages and arrays have even lengths.
                 perf.replace(source, Some(Settings { source, period: drawn as u64 | 1, stack_bytes, is_prompt }), job);
@@ -201,6 +208,9 @@ impl Samplers {
             }
         }
         perf.cover(job, notices);
+        if let Some(since) = redrawing_since {
+            self.redrawing = clock::thread_cpu_time().saturating_sub(since);
+        }
         let since = now.saturating_sub(std::mem::replace(&mut self.reconciled_at, now)).min(Duration::from_secs(1));
         if duty >= 1.0 || !rates.contains_key(&Measurement::FaultStacks) {
             self.faults_end_at = Duration::MAX;

@@ -18,7 +18,7 @@ pub(super) use call::Call;
 use call::{Awaiting, Cause};
 use descriptor::Descriptors;
 
-use super::job::{Job, LARGE_JOB};
+use super::job::Job;
 use super::proc::{self, Blockage, SchedStat};
 use super::raw::{Episode, Notices, Seen, WaitTarget};
 
@@ -53,11 +53,11 @@ impl Watch {
         latest.sched.inspect(|_| latest.episode.confirm(at)).is_some()
     }
 
-    /// The longer a wait has lasted and the more threads there are, the less often it is looked at.
-    pub(super) fn needs_look(&self, at: Duration, threads: usize) -> bool {
+    /// The longer a wait has lasted, the less often it is looked at, and far less if the thread `is_minor`.
+    pub(super) fn needs_look(&self, at: Duration, is_minor: bool) -> bool {
         let Some(Latest { episode, sched: Some(_), .. }) = &self.latest else { return true };
         let age = episode.last_seen().saturating_sub(episode.first_seen);
-        let pause = if threads > LARGE_JOB { age * 4 } else { (age / 8).min(Duration::from_millis(50)) };
+        let pause = if is_minor { age * 4 } else { (age / 8).min(Duration::from_millis(50)) };
         at >= episode.last_seen() + pause
     }
 }
