@@ -94,6 +94,7 @@ fn run(folder: &Path, mpi: &str, options: Option<&[&str]>, argument: &str) -> Re
     }
     let said = String::from_utf8(output.stdout)?;
     let figures = |line: &str| Vec::from_iter(line.split(' ').flat_map(str::parse::<f64>)).try_into().ok();
-    let [elapsed_s, _, _, undisturbed_s]: [f64; 4] = said.lines().find_map(figures).context("the job printed no times")?;
+    let [elapsed_s, _, _, undisturbed_s]: [f64; 4] =
+        said.lines().find_map(figures).context("the job printed no times")?;
     Ok(Trial { time: elapsed_s / undisturbed_s, awake })
 }

@@ -11,9 +11,9 @@ use whyslow_store::{Error, Run, RunFile, RunInfo};
 
 const FIRST_SAVE: Duration = Duration::from_millis(500);
 const LONGEST_GAP: Duration = Duration::from_secs(30);
-/// The least gap after a save, as a multiple of what that save took: as a rule, and while `whyslow watch` follows.
+/// The least gap after a save, as a multiple of what that save took: as a rule, and in a hurry.
 const USUAL_GAP: u32 = 1000;
-const FOLLOWED_GAP: u32 = 300;
+const URGENT_GAP: u32 = 300;
 const FOLLOWERS_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_NAME: usize = 40;
 
@@ -38,9 +38,13 @@ impl Recorder {
         self.file.path()
     }
 
-    /// For when there is a new finding to keep.
-    pub(crate) fn hurry(&mut self) {
+    pub(crate) fn note_finding(&mut self) {
         self.save_within(USUAL_GAP);
+    }
+
+    /// For when someone may be waiting to see the change.
+    pub(crate) fn hurry(&mut self) {
+        self.save_within(URGENT_GAP);
     }
 
     fn save_within(&mut self, gap: u32) {
@@ -54,7 +58,7 @@ impl Recorder {
         if began >= self.look_for_followers_at {
             self.look_for_followers_at = began + FOLLOWERS_INTERVAL;
             if self.file.is_followed() {
-                self.save_within(FOLLOWED_GAP);
+                self.hurry();
             }
         }
         if began >= self.due {

@@ -92,6 +92,7 @@ fn against(trials: &[Trial], alone: &[Trial]) -> String {
 fn detail(trials: &[Trial]) -> String {
     let stated = mean(trials, |trial| trial.run.as_ref().map_or(f64::NAN, |run| run.view.summary.overhead.observed));
     let (settled, peak_mb) = (mean(trials, Trial::settled), trials.iter().map(Trial::peak_mb).fold(0.0, f64::max));
-    let (kind_s, finding_s) = (mean(trials, Trial::kind_confirmed_s), mean(trials, |trial| trial.confirmed_s(|_| true)));
+    let (kind_s, finding_s) =
+        (mean(trials, Trial::kind_confirmed_s), mean(trials, |trial| trial.confirmed_s(|_| true)));
     format!("{:.2}% | {:.2}% | {peak_mb:.0} MB | {kind_s:.1} s | {finding_s:.1} s", 100.0 * stated, 100.0 * settled)
 }

@@ -37,7 +37,9 @@ impl Jobs {
             fs::write(jobs.folder().join(name), text)?;
         }
         jobs.shell("g++ -O2 -g -c jobs.cpp && g++ -pthread -o jobs jobs.o")?;
-        jobs.shell("! command -v mpicc.mpich >/dev/null || mpicc.mpich -O2 -g -include undisturbed.h -o messages messages.c")?;
+        jobs.shell(
+            "! command -v mpicc.mpich >/dev/null || mpicc.mpich -O2 -g -include undisturbed.h -o messages messages.c",
+        )?;
         Ok(jobs)
     }
 

@@ -114,7 +114,8 @@ pub(crate) fn measure(jobs: &Jobs, job: &[String], tool: Tool) -> Result<Trial> 
     ensure!(status.success(), "{}", fs::read_to_string(folder.join("err"))?);
     let all_cpu_s = children_cpu_s()? - cpu_before_s;
     let said = fs::read_to_string(folder.join("out"))?;
-    let &[elapsed_s, job_cpu_s, ended_s, yardstick_s] = &said.split_whitespace().flat_map(str::parse).collect::<Vec<f64>>()[..]
+    let &[elapsed_s, job_cpu_s, ended_s, yardstick_s] =
+        &said.split_whitespace().flat_map(str::parse).collect::<Vec<f64>>()[..]
     else {
         bail!("the job printed {said:?}")
     };
@@ -125,8 +126,16 @@ pub(crate) fn measure(jobs: &Jobs, job: &[String], tool: Tool) -> Result<Trial> 
         answer_s += began.elapsed().as_secs_f64();
     }
     let run = (tool == Tool::Whyslow).then(|| whyslow_store::load(folder.join("data"))).transpose()?;
-    let trial =
-        Trial { elapsed_s, job_cpu_s, yardstick_s, tool_cpu_s: all_cpu_s - job_cpu_s, answer_s, file_mb: file_mb(), looks, run };
+    let trial = Trial {
+        elapsed_s,
+        job_cpu_s,
+        yardstick_s,
+        tool_cpu_s: all_cpu_s - job_cpu_s,
+        answer_s,
+        file_mb: file_mb(),
+        looks,
+        run,
+    };
     // What is still to be written would slow the next job.
     jobs.shell("rm -f data; sync")?;
     Ok(trial)

@@ -21,7 +21,7 @@ const PROCESSORS_WATCHED_AS_ONE: f64 = 16.0;
 /// A debt leaves this part, or a costly start would be followed by seconds of blindness.
 const IN_DEBT_PART: f64 = 0.1;
 /// It leaves this part for the rates that a waiting verdict needs.
-const DECIDING_PART: f64 = 0.5;
+const DECIDING_PART: f64 = 0.35;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
 /// While nothing is urgent they grow by this part of the income, or bursts would spend the whole budget for ever.
@@ -42,7 +42,10 @@ const SHORTEST_HASTE_S: f64 = 1.0;
 /// What reading the counters may use of the budget while a verdict is waiting, and otherwise.
 const URGENT_BATCHES_PART: f64 = 0.3;
 const BATCHES_PART: f64 = 0.15;
-const USUAL_BATCH_COST_S: f64 = 300e-6;
+/// What a batch is likely to cost, and more for each of its first few threads.
+const USUAL_BATCH_COST_S: f64 = 250e-6;
+const USUAL_THREAD_COST_S: f64 = 60e-6;
+const FEW_THREADS: usize = 12;
 const COST_MEMORY_S: f64 = 0.3;
 const SEARCHING_INTERVAL_S: f64 = 0.1;
 const REFINING_INTERVAL_S: f64 = 0.25;
@@ -136,7 +139,8 @@ impl Budget {
         if self.elapsed_s > 0.0 {
             let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
             // A one-off cost becomes debt, and must not also be expected of every batch to come.
-            let unexplained_s = (cost_s - predicted * length_s).min(2.0 * self.batch_cost_s.max(USUAL_BATCH_COST_S));
+            let usual_s = USUAL_BATCH_COST_S + USUAL_THREAD_COST_S * batch.threads.len().min(FEW_THREADS) as f64;
+            let unexplained_s = (cost_s - predicted * length_s).min(2.0 * self.batch_cost_s.max(usual_s));
             // Dear batches are made long, so a cost that has passed must fade with time and not with their number.
             let fading = if unexplained_s < self.batch_cost_s { 1.0 - (-length_s / COST_MEMORY_S).exp() } else { 0.0 };
             self.batch_cost_s += (unexplained_s - self.batch_cost_s) * fading.max(0.2);
@@ -158,16 +162,18 @@ impl Budget {
         }
         self.is_hasty = demands.values().any(|demand| demand.urgent || demand.eager);
         let allowance = self.limit * self.processors;
+        let repayment = -self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
         let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
         let is_urgent = demands.values().any(|demand| demand.urgent);
         let interval_s = match (is_urgent, self.is_hasty) {
-            (true, _) => self.interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * allowance),
+            (true, _) => self
+                .interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * (allowance - repayment).max(allowance / 2.0)),
             (false, true) => self.interval_s(REFINING_INTERVAL_S, BATCHES_PART * allowance),
             (false, false) => self.interval_s(WATCHING_INTERVAL_S, watching / 2.0),
         };
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
         let earned = SEARCHING_PART * allowance - unavoidable;
-        let income = (earned + self.savings_s.min(0.0) / DEBT_REPAID_IN_S).max(earned.min(IN_DEBT_PART * allowance));
+        let income = (earned - repayment).max(earned.min(IN_DEBT_PART * allowance));
         let steady = if self.is_hasty { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
         let assured = if is_urgent { income.max(earned.min(DECIDING_PART * allowance)) } else { income };
         let rates = self.share_out(&demands, assured, steady, interval_s);
@@ -215,7 +221,10 @@ impl Budget {
         let (mut rates, mut steadily) = (BTreeMap::new(), Vec::new());
         let (mut committed, mut savings_s) = (0.0, self.savings_s);
         for measurement in by_worth {
-            let (burst_s, lowest) = (cost(measurement, wanted(measurement)) * interval_s, Rates::of(measurement).lowest);
+            let (Rates { lowest, deciding, .. }, price) = (Rates::of(measurement), self.price(measurement));
+            // A burst spends as much on its looks as on being there.
+            let burst_rate = (price.standing / price.per_hertz.max(1e-12)).max(deciding).min(wanted(measurement));
+            let burst_s = price.at(burst_rate) * interval_s;
             let batches = if self.request.rates.contains_key(&measurement) { 1.0 } else { SHORTEST_BURST };
             if committed + cost(measurement, lowest) <= assured {
                 committed += cost(measurement, lowest);
@@ -224,7 +233,7 @@ impl Budget {
                 >= (batches * burst_s).min(0.9 * LONGEST_SAVING_S * self.limit * self.processors).max(burst_s)
             {
                 savings_s -= burst_s;
-                rates.insert(measurement, wanted(measurement));
+                rates.insert(measurement, burst_rate);
             }
         }
         for (measurement, sure) in steadily.iter_mut().filter(|(measurement, _)| is_pressing(*measurement)) {

@@ -242,7 +242,7 @@ impl Search {
 
     fn announce_findings(&mut self) {
         while let Some(finding) = self.consultant.poll_finding() {
-            self.recorder.hurry();
+            self.recorder.note_finding();
             self.viewer.hurry();
             self.stream.tell("finding", self.consultant.elapsed_s(), || {
                 let mut run = annotated(&mut self.sources, &self.info, &self.consultant, None);

@@ -38,8 +38,7 @@ fn select<T>(
     columns: &[Column],
     convert: impl FnMut(&Row) -> Result<T, Fault>,
 ) -> Result<Vec<T>, Fault> {
-    let names =
-        Vec::from_iter(columns.iter().map(|it| format!("\"{}\"", it.name.replace('"', "\"\""))));
+    let names = Vec::from_iter(columns.iter().map(|it| format!("\"{}\"", it.name.replace('"', "\"\""))));
     if !names.iter().any(|name| name == "\"position\"") {
         return Err(Fault::Invalid("table"));
     }

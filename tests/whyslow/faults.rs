@@ -162,6 +162,23 @@ fn thousands_of_threads_and_tight_limits_leave_the_answer_right() {
 }
 
 #[test]
+fn a_want_of_descriptors_or_of_locked_memory_is_stated() {
+    if BackEnd::available().len() < 2 {
+        return skip("perf events are refused", false);
+    }
+    let sandbox = sandbox();
+    let states = |words: &'static str| move |report: &Value| report["limits"].to_string().contains(words);
+    Trial::new(&sandbox, "./awkward crowd 15").under("ulimit -n 100;").until(states("raise `ulimit -n`"));
+    let setting = |name| fs::read_to_string(format!("/proc/sys/kernel/perf_event_{name}")).unwrap();
+    if !setting("mlock_kb").starts_with("516") || setting("paranoid").starts_with('-') {
+        return skip("this kernel lets perf events lock more memory than is usual", false);
+    }
+    // The first search takes most of what the user may lock.
+    let beside_another = "ulimit -l 0; rm -f first; whyslow run -q --budget 10 -o first --";
+    Trial::new(&sandbox, "./awkward crowd 0").under(beside_another).until(states("raise `ulimit -l`"));
+}
+
+#[test]
 fn a_storm_of_context_switches_is_searched_within_the_budget() {
     let sandbox = sandbox();
     let trial = Trial::new(&sandbox, "./awkward rally").budget(3);

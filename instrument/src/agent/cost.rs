@@ -15,7 +15,9 @@ const SAMPLE: f64 = 18e-6;
 const WAKE_UP: f64 = 3e-6;
 /// The clock event's timer is stopped and started at each context switch: 0.4 µs within the job, 2 µs or more to idle.
 const CLOCK_SWITCH: f64 = 1.3e-6;
-const OTHER_SWITCH: f64 = 0.15e-6;
+const OTHER_SWITCH: f64 = 0.2e-6;
+/// A thread that has had any event goes on paying that, until the kernel has been without events for this long.
+pub(super) const LINGERING: Duration = Duration::from_secs(1);
 /// Measured on a loop that does nothing but fault, which it slows by 7%.
 const COUNTED_FAULT: f64 = 0.25e-6;
 /// The share of a processor that counting faults may cost.
@@ -57,6 +59,10 @@ pub(super) fn of_breakpoints((traps, hits): (u32, u32)) -> Duration {
 /// What having them in use costs besides.
 pub(super) fn of_studying(activity: Activity, length: Duration) -> Duration {
     clock::seconds(activity.switches * STUDIED_SWITCH * length.as_secs_f64())
+}
+
+pub(super) fn of_lingering(activity: Activity, length: Duration) -> Duration {
+    clock::seconds(activity.switches * OTHER_SWITCH * length.as_secs_f64())
 }
 
 pub(super) fn of_snapshots(count: u32) -> Duration {
@@ -259,8 +265,8 @@ impl Costs {
             Measurement::FaultStacks | Measurement::CacheMisses => perf(measurement, self.activity.running),
             Measurement::SystemCalls | Measurement::AllocationSizes | Measurement::MpiCalls => {
                 let per_hertz = self.burst.mean() / breakpoints::calls_a_burst(measurement);
-                let studied = if self.activity.needs_brief_studies() { 0.0 } else { self.activity.switches };
-                Price { standing: studied * STUDIED_SWITCH, per_hertz }
+                let switch = if self.activity.needs_brief_studies() { OTHER_SWITCH } else { STUDIED_SWITCH };
+                Price { standing: self.activity.switches * switch, per_hertz }
             }
             Measurement::Messages => Price {
                 standing: 0.0,

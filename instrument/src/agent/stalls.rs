@@ -69,7 +69,8 @@ mod tests {
     /// The cost in milliseconds and a price, of a batch that takes 25 ms from ranks that work for these percentages.
     fn charge(stalls: &mut Stalls, processors: f64, working: &[u64]) -> (u128, f64) {
         let rank = |&percent: &u64| {
-            let slice = |(state, ms)| Slice { state, stack: None, object: None, time: Duration::from_millis(ms), samples: 1 };
+            let slice =
+                |(state, ms)| Slice { state, stack: None, object: None, time: Duration::from_millis(ms), samples: 1 };
             let slices = [(State::User, 10 * percent), (State::Spinning(Wait::Sender), 1000 - 10 * percent)];
             let thread = Arc::new(Thread { ranks: [0].into_iter().collect(), ..Thread::default() });
             let (misses, counts) = Default::default();

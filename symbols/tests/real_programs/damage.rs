@@ -63,6 +63,19 @@ fn unreadable_debug_information_is_reported_and_symbols_remain() {
 }
 
 #[test]
+fn debug_information_that_refers_to_itself_is_reported_and_symbols_remain() {
+    // Each entry that has an origin becomes its own.
+    let tie =
+        r#"awk '/DIE \(0x/ { split($0, words, /[()]/); entry = words[3] } /# DW_AT_abstract_origin/ { $2 = entry } 1'"#;
+    let program = Program::build(&format!("gcc -O2 -g -dA -S $SRC/chain.c -o - | {tie} | gcc -x assembler - -o app"));
+    let (process, mut namer) = (program.start(""), Namer::default());
+    let stack = namer.stack(&process.blocked(process.pid()).trace(&process.space()));
+    assert_eq!(outline(&stack), "main outer inner [read]");
+    let [problem] = &namer.take_problems()[..] else { panic!("one problem expected") };
+    assert!(problem.sentence.contains("/app") && problem.sentence.contains("refers to itself"), "{problem:?}");
+}
+
+#[test]
 fn no_corruption_of_a_file_causes_a_panic_or_a_hang() {
     let mut random = fastrand::Rng::with_seed(7);
     for recipe in ["g++ -O2 -g $SRC/templates.cpp -o app", "gcc -O2 -g -gz $SRC/stale.c -o app"] {

@@ -14,16 +14,17 @@ use crate::agent::proc;
 const SPOT_CHECKS_A_SECOND: f64 = 25.0;
 /// A spot check leaves a thread dormant if it has run for less.
 const BRIEF_RUN: Duration = Duration::from_millis(5);
-/// The share of a processor that a process's dormant threads may use unseen, as those of an idle server do.
-const BACKGROUND: f64 = 0.025;
+/// The share of a processor that each dormant thread may use unseen, as those of an idle server do, and that all may.
+const BACKGROUND: f64 = 30e-6;
+const MOST_BACKGROUND: f64 = 0.08;
 
 /// The dormant threads of one process.
 pub(super) struct Dormitory {
     tasks: FxHashMap<u32, Task>,
     /// The sum of their run times.
     run: Duration,
-    /// In seconds, the process's processor time less that of its threads. It grows when a dormant one runs.
-    unexplained: Option<f64>,
+    /// In seconds, the process's processor time less that of its threads, and when. It grows when a dormant one runs.
+    unexplained: Option<(f64, Duration)>,
     /// They may all have died.
     pub is_suspect: bool,
     /// The kernel adds up every thread's time for each reading of the process's clock.
@@ -51,12 +52,13 @@ impl Dormitory {
         let read = || nix::time::clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).and_then(|clock| clock.now());
         let Some(total) = self.clock_reading.spend(read) else { return false };
         let Ok(total) = total else { return true };
-        let explained = self.run + awake + clock::now().mul_f64(BACKGROUND);
-        let unexplained = Duration::from(total).as_secs_f64() - explained.as_secs_f64();
-        let least = self.unexplained.map_or(unexplained, |least| least.min(unexplained));
+        let (unexplained, now) = (Duration::from(total).as_secs_f64() - (self.run + awake).as_secs_f64(), clock::now());
+        let background = (BACKGROUND * self.len() as f64).min(MOST_BACKGROUND);
+        let excused = self.unexplained.map(|(least, at)| least + background * now.saturating_sub(at).as_secs_f64());
+        let least = excused.map_or(unexplained, |excused| excused.min(unexplained));
         // Looking at them all must cost little beside the time that it explains.
         let is_worth_a_look = unexplained - least > (2 * clock::TICK).as_secs_f64() + self.len() as f64 * 50e-6;
-        self.unexplained = (!is_worth_a_look).then_some(least);
+        self.unexplained = (!is_worth_a_look).then_some((least, now));
         is_worth_a_look
     }
 

@@ -103,11 +103,11 @@ impl Perf {
         let is_small = job.tasks.len() <= SMALL_JOB;
         let lacks = |task: &Task| self.sets.keys().any(|&source| !task.coverage.has(source));
         // Samplers are opened afresh again and again, so MPI's own threads get them only when they run.
-        let is_worth_it_idle = |task: &Task| {
-            !task.coverage.has(Source::SideBand) || !(task.is_bystander() || task.thread.is_launcher)
+        let is_worth_it_idle =
+            |task: &Task| !task.coverage.has(Source::SideBand) || !(task.is_bystander() || task.thread.is_launcher);
+        let wanted = |task: &&mut Task| {
+            !task.is_hidden && ((is_small && is_worth_it_idle(task)) || task.is_busy()) && lacks(task)
         };
-        let wanted =
-            |task: &&mut Task| !task.is_hidden && ((is_small && is_worth_it_idle(task)) || task.is_busy()) && lacks(task);
         let mut tasks: Vec<_> = job.tasks.values_mut().filter(wanted).collect();
         tasks.sort_by_key(|task| std::cmp::Reverse(task.ledger.last_run));
         self.is_short_of_descriptors = false;

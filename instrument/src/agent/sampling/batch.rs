@@ -76,8 +76,14 @@ impl Sampling {
             }
         }
         let has_studied = !self.stops.is_in_use() && breakpoints::MEASUREMENTS.iter().any(|it| rates.contains_key(it));
+        if has_studied || self.samplers.is_following() {
+            self.events_linger_until = end + cost::LINGERING;
+        }
         if has_studied && !were_studies_brief {
             self.breakpoint_cost += cost::of_studying(activity, length);
+        } else if !self.samplers.is_following() {
+            self.breakpoint_cost +=
+                cost::of_lingering(activity, self.events_linger_until.saturating_sub(start).min(length));
         }
         let mut event_samples = std::mem::take(&mut self.job.event_samples);
         let batch = Batch {

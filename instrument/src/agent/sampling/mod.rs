@@ -63,6 +63,7 @@ pub(super) struct Sampling {
     breakpoints: Breakpoints,
     /// What they and snapshots have cost inside the job, in the open batch.
     breakpoint_cost: Duration,
+    events_linger_until: Duration,
     pub(super) messages: Option<Messages>,
     waits: Waits,
     contention: Option<Contention>,
@@ -102,6 +103,7 @@ impl Sampling {
             stops,
             breakpoints: Breakpoints::default(),
             breakpoint_cost: Duration::ZERO,
+            events_linger_until: Duration::ZERO,
             messages: None,
             waits: Waits::new(),
             contention: None,
