@@ -20,13 +20,13 @@ const WATCHING_PART: f64 = 0.16;
 const PROCESSORS_WATCHED_AS_ONE: f64 = 16.0;
 /// A debt leaves this part, or a costly start would be followed by seconds of blindness.
 const IN_DEBT_PART: f64 = 0.1;
-/// It leaves this part for the rates that a waiting verdict needs.
-const DECIDING_PART: f64 = 0.35;
+/// In haste it leaves this part, for the rates that verdicts need.
+const DECIDING_PART: f64 = 0.4;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
 /// While nothing is urgent they grow by this part of the income, or bursts would spend the whole budget for ever.
 const SETTLED_SAVING_PART: f64 = 0.4;
-const DEBT_REPAID_IN_S: f64 = 4.0;
+const DEBT_REPAID_IN_S: f64 = 2.0;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
 const WHILE_SAVING_PART: f64 = 0.25;
@@ -164,8 +164,7 @@ impl Budget {
         let allowance = self.limit * self.processors;
         let repayment = -self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
         let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
-        let is_urgent = demands.values().any(|demand| demand.urgent);
-        let interval_s = match (is_urgent, self.is_hasty) {
+        let interval_s = match (demands.values().any(|demand| demand.urgent), self.is_hasty) {
             (true, _) => self
                 .interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * (allowance - repayment).max(allowance / 2.0)),
             (false, true) => self.interval_s(REFINING_INTERVAL_S, BATCHES_PART * allowance),
@@ -175,7 +174,7 @@ impl Budget {
         let earned = SEARCHING_PART * allowance - unavoidable;
         let income = (earned - repayment).max(earned.min(IN_DEBT_PART * allowance));
         let steady = if self.is_hasty { income } else { income.min((watching - unavoidable).max(watching / 2.0)) };
-        let assured = if is_urgent { income.max(earned.min(DECIDING_PART * allowance)) } else { income };
+        let assured = if self.is_hasty { income.max(earned.min(DECIDING_PART * allowance)) } else { income };
         let rates = self.share_out(&demands, assured, steady, interval_s);
         self.adopt(Duration::from_secs_f64(interval_s), rates, &demands, log)
     }

@@ -1,7 +1,7 @@
 /* Communicators and their channels.
  *
  * All members make a communicator's children in the same order, so they agree on each one's identity without a word. */
-#include "layer.h"
+#include "streaks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,15 +14,10 @@
 static struct communicator *buckets[BUCKETS];
 static size_t channel_count;
 
-static struct channel no_channel;
-#define NO_STREAKS {.receive.channel = &no_channel, .send.channel = &no_channel}
-struct streaks streaks = NO_STREAKS;
-
-void end_streaks(void) { streaks = (struct streaks)NO_STREAKS; }
-
 void forget_shortcuts(void) {
   if (layer.has_threads) return;
-  end_streaks();
+  end_streak(&streaks.receive);
+  end_streak(&streaks.send);
   memset(layer.shortcuts, 0, sizeof layer.shortcuts);
 }
 
@@ -109,11 +104,11 @@ static bool make_room(struct communicator *communicator) {
   if (communicator->channel_count < room / 2) return true;
   struct channel *old = communicator->channels, *new = calloc(2 * room, sizeof *new);
   if (!new) return false;
+  forget_shortcuts();
   communicator->channels = new;
   communicator->last_channel = 2 * room - 1;
   for (size_t each = 0; each < room; each++)
     if (old[each].name) *seek_channel(communicator, old[each].name) = old[each];
-  forget_shortcuts();
   free(old);
   return true;
 }

@@ -41,8 +41,8 @@ INLINE void *direct(struct entry *entry, bool is_plain_name) {
   } \
   EXPORTED int symbol(WORDS(__VA_ARGS__)) { \
     name##_function *next = direct(&name##_entry, is_plain_name); \
-    if (LIKELY(next && !holds(layer.library, (word)__builtin_return_address(0)) && (repeated))) return next(__VA_ARGS__); \
-    return symbol##_part(__VA_ARGS__); \
+    if (!LIKELY(next && !holds(layer.library, (word)__builtin_return_address(0)) && (repeated))) next = symbol##_part; \
+    return next(__VA_ARGS__); \
   }
 
 /* `repeated` and then `counted` are tried first, and are true if they have done all that the call needs. Otherwise the

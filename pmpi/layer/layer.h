@@ -93,25 +93,6 @@ struct shortcut {
   uint64_t type_bytes;
 };
 
-/* Less still is needed to count a call that is just like the last to be looked into, as most are in a flood of messages. */
-struct streak {
-  int peer, tag;
-  /* It lasts until the channel's count is `end`. */
-  struct channel *channel;
-  uint64_t end;
-};
-
-struct streaks {
-  word communicator;
-  /* That of the orders under which they hold. Never DORMANT. */
-  uint64_t mask;
-  struct streak receive, send;
-  word type;
-  int count;
-  uint64_t bytes;
-};
-extern struct streaks streaks;
-
 #define SHORTCUTS 64
 struct layer {
   struct shortcut shortcuts[2][SHORTCUTS];
@@ -181,18 +162,17 @@ void doubt_communicators(enum doubt);
 struct channel *open_channel(struct communicator *, int peer, int tag, bool is_send);
 int world_rank(word communicator, int rank);
 void forget_shortcuts(void);
-void end_streaks(void);
 
 INLINE struct shortcut *shortcut_for(word communicator, int peer, int tag, bool is_send) {
   return &layer.shortcuts[is_send][((unsigned)peer * 9 + (unsigned)tag + (unsigned)communicator) % SHORTCUTS];
 }
 
-INLINE void count_send(uint64_t bytes, uint64_t mask) {
+INLINE void count_sends(uint64_t sends, uint64_t bytes, uint64_t mask) {
   struct seat *seat = layer.seat;
-  ADD(seat->sends, 1);
+  ADD(seat->sends, sends);
   ADD(seat->bytes, bytes);
   if (mask == DORMANT) {
-    ADD(seat->dormant_sends, 1);
+    ADD(seat->dormant_sends, sends);
     ADD(seat->dormant_bytes, bytes);
   }
 }

@@ -1,40 +1,14 @@
 /* The entry points that send and receive. */
 #include "entry.h"
-
-INLINE bool continues(const struct streak *streak, word peer, word tag) {
-  return LIKELY(streak->peer == (int)peer) && LIKELY(streak->tag == (int)tag) && LIKELY(streak->channel->count < streak->end);
-}
-
-/* Only once a streak continues, or there may be no seat. */
-INLINE bool streaks_hold(word communicator) {
-  return LIKELY(streaks.communicator == communicator) && LIKELY(streaks.mask == LOAD(layer.seat->orders.mask));
-}
-
-INLINE bool repeated_send(word count, word type, word to, word tag, word communicator) {
-  bool is_alike = LIKELY(streaks.count == (int)count) && LIKELY(streaks.type == type);
-  if (!(is_alike && continues(&streaks.send, to, tag) && streaks_hold(communicator))) return false;
-  streaks.send.channel->count++;
-  count_send(streaks.bytes, 0);
-  return true;
-}
-
-INLINE bool repeated_receive(word from, word tag, word communicator) {
-  if (!(continues(&streaks.receive, from, tag) && streaks_hold(communicator))) return false;
-  streaks.receive.channel->count++;
-  return true;
-}
-
-INLINE bool repeated_exchange(word count, word type, word to, word tag, word from, word from_tag, word communicator) {
-  if (!(continues(&streaks.receive, from, from_tag) && repeated_send(count, type, to, tag, communicator))) return false;
-  streaks.receive.channel->count++;
-  return true;
-}
+#include "streaks.h"
 
 /* The shortcut, if there is one and the channel's next message needs nothing but counting. */
 INLINE const struct shortcut *unchosen(word communicator, word peer, word tag, bool is_send) {
   const struct shortcut *shortcut = shortcut_for(communicator, (int)peer, (int)tag, is_send);
   const struct channel *channel = shortcut->channel;
   bool fits = channel && shortcut->handle == handle(communicator) && shortcut->peer == (int)peer && shortcut->tag == (int)tag;
+  /* A streak keeps the count of its channel behind. */
+  if (fits && channel == streak_of(is_send)->channel) end_streak(streak_of(is_send));
   return LIKELY(fits && channel->count < channel->chosen && channel->mask == LOAD(layer.seat->orders.mask)) ? shortcut : NULL;
 }
 
@@ -42,7 +16,7 @@ INLINE bool counted_send(word count, word type, word to, word tag, word communic
   const struct shortcut *shortcut = unchosen(communicator, to, tag, true);
   if (!LIKELY(shortcut && (int)count >= 0 && (shortcut->type == handle(type) || !(int)count))) return false;
   shortcut->channel->count++;
-  count_send(shortcut->type_bytes * (uint32_t)count, shortcut->channel->mask);
+  count_sends(1, shortcut->type_bytes * (uint32_t)count, shortcut->channel->mask);
   return true;
 }
 

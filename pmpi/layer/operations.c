@@ -1,5 +1,5 @@
 /* Numbers sends and receives, chooses among them, and times those that are chosen. */
-#include "layer.h"
+#include "streaks.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -90,6 +90,7 @@ static uint64_t choose(const struct channel *channel) {
 
 static void number(struct operation *operation, int peer, int tag) {
   static struct channel overflow;
+  end_streak(streak_of(operation->is_send));
   struct channel *channel = open_channel(operation->communicator, peer, tag, operation->is_send);
   if (!channel) {
     overflow.salt = combine(4, (uint64_t)layer.rank);
@@ -142,7 +143,7 @@ static void activate(struct operation *operation, word caller) {
     operation->newer = NULL;
     *(communicator->newest ? &communicator->newest->newer : &communicator->oldest) = operation;
     communicator->newest = operation;
-    streaks.receive.end = 0;
+    end_streak(&streaks.receive);
   }
   /* Looking for the site can be slow, so it waits while the choice is in doubt. */
   bool is_chosen = operation->is_sampled && (operation->is_send || layer.sampling != TIMER);
@@ -196,21 +197,6 @@ void abandon(struct operation *operation) {
   discard(operation);
 }
 
-static void begin_streak(const struct operation *operation, struct payload payload, struct channel *channel) {
-  struct streak streak = {operation->peer, operation->tag, channel, channel->chosen};
-  if (streaks.communicator != operation->communicator->handle || streaks.mask != channel->mask) end_streaks();
-  streaks.communicator = operation->communicator->handle;
-  streaks.mask = channel->mask;
-  if (operation->is_send) {
-    streaks.send = streak;
-    streaks.type = handle(payload.type);
-    streaks.count = (int)payload.count;
-    streaks.bytes = operation->record.bytes;
-  } else if (!operation->communicator->oldest) {
-    streaks.receive = streak;
-  }
-}
-
 static void leave_shortcut(const struct operation *operation, struct payload payload) {
   struct communicator *communicator = operation->communicator;
   int peer = operation->peer, tag = operation->tag, count = (int)payload.count;
@@ -220,14 +206,14 @@ static void leave_shortcut(const struct operation *operation, struct payload pay
   uint64_t type_bytes = count > 0 ? operation->record.bytes / (uint64_t)count : 0;
   *shortcut_for(communicator->handle, peer, tag, operation->is_send) =
       (struct shortcut){channel, communicator->handle, peer, tag, communicator, count > 0 ? handle(payload.type) : 0, type_bytes};
-  if (channel && channel->mask != DORMANT) begin_streak(operation, payload, channel);
+  if (channel) begin_streak(operation, payload, channel);
 }
 
 static bool accept(struct operation *operation, int result, struct payload payload) {
   if (result != SUCCESS) return abandon(operation), false;
   if (operation->is_send) {
     describe_send(operation, payload);
-    count_send(operation->record.bytes, operation->mask);
+    count_sends(1, operation->record.bytes, operation->mask);
   }
   leave_shortcut(operation, payload);
   return true;
@@ -268,7 +254,7 @@ void start(word request, word caller) {
   struct operation *operation = find_request(request, false);
   if (operation) {
     activate(operation, caller);
-    if (operation->is_send) count_send(operation->record.bytes, operation->mask);
+    if (operation->is_send) count_sends(1, operation->record.bytes, operation->mask);
     if (operation->is_numbered && !operation->is_sampled) discard(operation);
   }
   leave();

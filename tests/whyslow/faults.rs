@@ -163,8 +163,8 @@ fn thousands_of_threads_and_tight_limits_leave_the_answer_right() {
 
 #[test]
 fn a_want_of_descriptors_or_of_locked_memory_is_stated() {
-    if BackEnd::available().len() < 2 {
-        return skip("perf events are refused", false);
+    if !BackEnd::available().contains(&BackEnd::Perf) {
+        return;
     }
     let sandbox = sandbox();
     let states = |words: &'static str| move |report: &Value| report["limits"].to_string().contains(words);

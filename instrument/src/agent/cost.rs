@@ -38,7 +38,7 @@ const STUDY_ALLOWANCE: f64 = 0.02;
 const SNAPSHOT: f64 = 3.0 * 10e-6 + SAMPLE;
 
 /// Timing one end of a message, in the rank. Numbering the others is the cost of `--messages`, and outside the budget.
-const MESSAGE_END: f64 = 0.4e-6;
+const MESSAGE_END: f64 = 1e-6;
 /// Reading, naming and pairing it, in whyslow.
 const MESSAGE_END_HANDLING: f64 = 0.8e-6;
 

@@ -11,13 +11,17 @@ use super::raw::RawThread;
 /// This much for each processor is charged only once. A look at many ranks is dear, and at the full price a short job
 /// would get too few for an answer.
 const FIRST_VERDICTS: Duration = Duration::from_millis(4);
+/// Ranks lose this much more than the time that is taken from them, as measured: switches and cold caches are the rest.
+const DISTURBANCE: f64 = 1.3;
 /// Among more ranks than this, their delays are taken to overlap.
 const MOST_STALLED: f64 = 32.0;
 
 /// How many processors stand still while whyslow has one of the job's `cpus`: at least that one.
 pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: Duration) -> f64 {
     let ranks = threads.iter().filter(|raw| !raw.thread.ranks.is_empty());
-    let used = ranks.map(|raw| raw.times.user + raw.times.system).sum::<Duration>().div_duration_f64(length);
+    let share = |raw: &RawThread| (raw.times.user + raw.times.system).div_duration_f64(length);
+    // What is missing from a thread that nearly has a processor, whyslow or a hypervisor has taken.
+    let used: f64 = ranks.map(share).map(|share| if share > 0.75 { 1.0 } else { share }).sum();
     let has_spare = |own: CpuSet| (0..CpuSet::count()).any(|cpu| own.is_set(cpu) == Ok(true) && !cpus.contains(&cpu));
     let is_full = used > cpus.len() as f64 - 0.5 && !sched_getaffinity(Pid::from_raw(0)).is_ok_and(has_spare);
     if is_full { (cpus.len() as f64).clamp(1.0, MOST_STALLED) } else { 1.0 }
@@ -37,13 +41,18 @@ impl Stalls {
         }
         self.delay += batch.cost;
         if self.delay > FIRST_VERDICTS.mul_f64(processors) {
-            let factor = (processors * (1.0 - slack(batch))).max(1.0);
+            let factor = 1.0 + (DISTURBANCE * processors - 1.0) * tightness(batch, processors);
             batch.cost = batch.cost.mul_f64(factor);
             for Price { standing, per_hertz } in batch.prices.values_mut() {
                 (*standing, *per_hertz) = (*standing * factor, *per_hertz * factor);
             }
         }
     }
+}
+
+/// From 0, where all ranks but one would be waiting anyway, to 1, where none would.
+fn tightness(batch: &Batch, processors: f64) -> f64 {
+    (1.0 - slack(batch) * processors / (processors - 1.0)).max(0.0)
 }
 
 /// The share of its time by which a rank works less than the busiest, on average. A delay in that time is made good.
@@ -84,19 +93,19 @@ mod tests {
             ..Batch::default()
         };
         stalls.charge(&mut batch, processors);
-        (batch.cost.as_millis(), batch.prices[&Measurement::CpuStacks].per_hertz)
+        ((batch.cost.as_micros() + 500) / 1000, (batch.prices[&Measurement::CpuStacks].per_hertz * 10.0).round() / 10.0)
     }
 
     #[test]
     fn after_the_first_verdicts_a_stall_costs_every_processor() {
         let stalls = &mut Stalls::default();
         let charges = [1.0, 8.0, 8.0, 1.0].map(|processors| charge(stalls, processors, &[50; 8]));
-        assert_eq!(charges, [(25, 1.0), (25, 1.0), (200, 8.0), (25, 1.0)]);
+        assert_eq!(charges, [(25, 1.0), (25, 1.0), (260, 10.4), (25, 1.0)]);
     }
 
     #[test]
     fn ranks_that_would_wait_anyway_lose_nothing() {
         assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 0, 0, 0]), (25, 1.0));
-        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 100, 50, 50]), (75, 3.0));
+        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 100, 50, 50]), (95, 3.8));
     }
 }
