@@ -2,7 +2,7 @@
  *
  * It times the calls of MPI_Sendrecv_replace in short chunks, of which every other goes straight to the library, beneath
  * any profiling layer. A chunk's median has no interruption in it. Interruptions are taken to delay the rest of the
- * program as they do the chunks, and the layer only its calls.
+ * program as they do the chunks, and the layer only its calls. What slows all chunks alike is not seen.
  *
  * Rank 0 prints the seconds from MPI_Init to MPI_Finalize, all ranks' processor time in them, when it ended, and what
  * those seconds would have been with no interruption and no layer. */
@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #define CHUNKS 16
 /* The first call of a chunk is not timed, since it may wait for the other rank's computing. */
@@ -21,22 +20,13 @@
 static struct {
   __typeof__(MPI_Sendrecv_replace) *ways[2];
   unsigned long calls;
-  double began, used, stolen, chunk_began, times[2][CHUNKS], total, medians[2];
+  double began, used, chunk_began, times[2][CHUNKS], total, medians[2];
 } gauge;
 
 static double seconds_on(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);
   return now.tv_sec + now.tv_nsec / 1e9;
-}
-
-/* What a hypervisor has taken from the processors. It is no part of any figure, and holds up both ranks. */
-static double stolen_seconds(void) {
-  long ticks = 0;
-  FILE *stat = fopen("/proc/stat", "r");
-  if (!stat || fscanf(stat, "cpu %*s %*s %*s %*s %*s %*s %*s %ld", &ticks) != 1) abort();
-  fclose(stat);
-  return (double)ticks / sysconf(_SC_CLK_TCK);
 }
 
 static int by_size(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
@@ -47,7 +37,7 @@ static int start_gauge(int result) {
   gauge.ways[0] = dlsym(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD), "PMPI_Sendrecv_replace");
   gauge.ways[1] = MPI_Sendrecv_replace;
   MPI_Barrier(MPI_COMM_WORLD);
-  gauge.began = seconds_on(CLOCK_MONOTONIC), gauge.used = seconds_on(CLOCK_PROCESS_CPUTIME_ID), gauge.stolen = stolen_seconds();
+  gauge.began = seconds_on(CLOCK_MONOTONIC), gauge.used = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
   return result;
 }
 
@@ -70,7 +60,6 @@ static void read_gauge(void) {
   int rank;
   double elapsed = seconds_on(CLOCK_MONOTONIC) - gauge.began, used = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - gauge.used, all_used;
   double quiet = elapsed * (gauge.medians[0] + gauge.medians[1]) / gauge.total;
-  elapsed -= stolen_seconds() - gauge.stolen;
   /* Half of the calls went through the layer, and in the program as it was written all do. */
   double layer = (gauge.medians[1] - gauge.medians[0]) * CALLS / (CALLS - 1);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -16,6 +16,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     // A warning that a newer compiler has learnt must not keep a user from installing a release.
     build.warnings_into_errors(env::var("PROFILE")? == "debug");
     let mut compiler = build.try_get_compiler()?.to_command();
+    // An entry point must leave by a jump, whatever CFLAGS says, for what follows to see who called it.
+    compiler.args(["-O2", "-foptimize-sibling-calls"]);
     compiler.args(["-shared", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-o"]);
     compiler.arg(PathBuf::from(env::var("OUT_DIR")?).join("layer.so")).args(sources).arg("-ldl");
     if compiler.status()?.success() { Ok(()) } else { Err(format!("{compiler:?} failed").into()) }

@@ -39,7 +39,7 @@ pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arg
     let mut details = Vec::new();
     println!("Jobs of {seconds} s; rounds: {rounds}; means, with 95% intervals\n");
     println!(
-        "| Workload | Tool | Elapsed / alone | Processor time, the tool's included / alone | File | End to answer |\n|---|---|---|---|--:|--:|"
+        "| Workload | Tool | Elapsed / alone | The same, by the yardstick | Processor time with the tool's, by the yardstick | File | End to answer |\n|---|---|---|---|---|--:|--:|"
     );
     for (kind, size) in WORKLOADS
         .into_iter()
@@ -69,10 +69,8 @@ fn mean(trials: &[Trial], figure: impl Fn(&Trial) -> f64) -> f64 {
     trials.iter().map(figure).sum::<f64>() / trials.len() as f64
 }
 
-/// Each trial's `seconds` is held against its own yardstick.
-fn ratio(trials: &[Trial], alone: &[Trial], seconds: impl Fn(&Trial) -> f64) -> String {
-    let pace = |trial: &Trial| seconds(trial) / trial.yardstick_s;
-    let ratios = trials.iter().zip(alone).map(|(trial, alone)| (pace(trial) / pace(alone)).ln());
+fn ratio(trials: &[Trial], alone: &[Trial], figure: impl Fn(&Trial) -> f64) -> String {
+    let ratios = trials.iter().zip(alone).map(|(trial, alone)| (figure(trial) / figure(alone)).ln());
     if trials.len() == 1 {
         return format!("{:.3}", ratios.sum::<f64>().exp());
     }
@@ -82,11 +80,12 @@ fn ratio(trials: &[Trial], alone: &[Trial], seconds: impl Fn(&Trial) -> f64) -> 
 
 fn against(trials: &[Trial], alone: &[Trial]) -> String {
     let elapsed = ratio(trials, alone, |trial| trial.elapsed_s);
-    let used = ratio(trials, alone, |trial| trial.job_cpu_s + trial.tool_cpu_s);
+    let paced = ratio(trials, alone, |trial| trial.elapsed_s / trial.yardstick_s);
+    let used = ratio(trials, alone, |trial| (trial.job_cpu_s + trial.tool_cpu_s) / trial.yardstick_s);
     let file_mb = mean(trials, |trial| trial.file_mb);
     let answer_s = mean(trials, |trial| trial.answer_s);
     let bound = if trials.iter().any(|trial| trial.answer_s >= LONGEST_REPORT_S) { "over " } else { "" };
-    format!("{elapsed} | {used} | {file_mb:.1} MB | {bound}{answer_s:.2} s")
+    format!("{elapsed} | {paced} | {used} | {file_mb:.1} MB | {bound}{answer_s:.2} s")
 }
 
 fn detail(trials: &[Trial]) -> String {

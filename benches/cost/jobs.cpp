@@ -31,14 +31,15 @@ template <class Work> static void on_threads(long count, Work work) {
 
 static void compute(long rounds) { crunch(1000 * rounds); }
 
+// The job ends with the thread that was held up most.
 static Times on_every_processor(void (*work)(long), long rounds) {
   cpu_set_t cpus;
   check(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
   std::vector<Times> each(CPU_COUNT(&cpus));
   on_threads(each.size(), [&](long index) { each[index] = in_slices(work, rounds); });
-  Times mean = {};
-  for (Times times : each) mean.elapsed += times.elapsed / each.size(), mean.yardstick += times.yardstick / each.size();
-  return mean;
+  double yardstick = 0, slowest = 0;
+  for (Times times : each) yardstick += times.yardstick / each.size(), slowest = std::max(slowest, times.elapsed / times.yardstick);
+  return {slowest * yardstick, yardstick};
 }
 
 // On one processor, where a switch is fastest, and so what is added to it shows most.

@@ -21,11 +21,11 @@ const PROCESSORS_WATCHED_AS_ONE: f64 = 16.0;
 /// A debt leaves this part, or a costly start would be followed by seconds of blindness.
 const IN_DEBT_PART: f64 = 0.1;
 /// In haste it leaves this part, for the rates that verdicts need.
-const DECIDING_PART: f64 = 0.4;
+const DECIDING_PART: f64 = 0.5;
 /// Savings are capped, so that a quiet hour cannot pay for a costly minute.
 const LONGEST_SAVING_S: f64 = 10.0;
-/// While nothing is urgent they grow by this part of the income, or bursts would spend the whole budget for ever.
-const SETTLED_SAVING_PART: f64 = 0.4;
+/// While nothing is urgent they grow by this part of what is left over, or bursts would spend the whole budget for ever.
+const SETTLED_SAVING_PART: f64 = 0.3;
 const DEBT_REPAID_IN_S: f64 = 2.0;
 /// A measurement that is too dear to leave on runs in bursts, of at least this many batches.
 const SHORTEST_BURST: f64 = 2.0;
@@ -150,9 +150,9 @@ impl Budget {
         self.spent_s += cost_s;
         self.elapsed_s += length_s;
         self.used_s += used_s;
-        let part = if self.is_hasty || self.savings_s < 0.0 { SPENDABLE } else { SETTLED_SAVING_PART };
-        let income_s = part * (self.limit * self.elapsed_s.max(self.used_s) - allowed_s);
-        self.savings_s = (self.savings_s + income_s - cost_s).min(LONGEST_SAVING_S * self.limit * self.processors);
+        let left_s = SPENDABLE * (self.limit * self.elapsed_s.max(self.used_s) - allowed_s) - cost_s;
+        let part = if self.is_hasty || self.savings_s.min(left_s) < 0.0 { 1.0 } else { SETTLED_SAVING_PART };
+        self.savings_s = (self.savings_s + part * left_s).min(LONGEST_SAVING_S * self.limit * self.processors);
     }
 
     /// Returns whether the request changed.

@@ -13,6 +13,8 @@ use crate::roster::{Member, Roster, time_s};
 /// What a miss of the last-level cache is taken to cost: a memory latency, of which prefetching and out-of-order
 /// execution hide about half.
 const STALL_PER_MISS_S: f64 = 40e-9;
+/// Ranks that are blocked for less of their time than this are taken to poll while they wait.
+const POLLERS_BLOCKING: f64 = 0.2;
 
 #[derive(Default)]
 pub(crate) struct Observer {
@@ -23,6 +25,8 @@ pub(crate) struct Observer {
     pub(crate) calls: Calls,
     holders: Holders,
     lateness: Lateness,
+    /// The recent share of their time for which the ranks' main threads were blocked.
+    ranks_blocking: Option<f64>,
     /// Stands in for threads that are too brief to be seen at any moment.
     lane_standings: BTreeMap<LaneId, Standing>,
 }
@@ -47,8 +51,23 @@ impl Observer {
             self.add_thread(&mut profile, report, self_inflicted);
         }
         profile.looks = batch.rates.iter().map(|(&kind, &rate)| (kind, looks(kind, rate, batch, &profile))).collect();
+        profile.looks_at_mpi = self.looks_at_mpi(batch, &profile);
         self.roster.dismiss(batch);
         profile
+    }
+
+    /// Ranks that poll are found by the stacks of running code, which are far cheaper than moments. Only earlier batches
+    /// decide that, or a batch would weigh more for what it found.
+    fn looks_at_mpi(&mut self, batch: &Batch, profile: &Profile) -> f64 {
+        let polls = self.ranks_blocking.is_some_and(|share| share < POLLERS_BLOCKING);
+        let ranks = || batch.threads.iter().filter(|it| !it.thread.ranks.is_empty() && it.thread.is_main());
+        let total_s = |wanted: fn(State) -> bool| ranks().map(|report| time_s(report, wanted)).sum::<f64>();
+        if ranks().next().is_some() {
+            let share = ratio(total_s(|state| matches!(state, State::Blocked(_))), total_s(|_| true));
+            self.ranks_blocking = Some(self.ranks_blocking.map_or(share, |earlier| earlier.midpoint(share)));
+        }
+        let is_sampled = polls && batch.rates.contains_key(&Measurement::CpuStacks);
+        profile.looks_by(Some(if is_sampled { Measurement::CpuStacks } else { Measurement::WaitStacks }))
     }
 
     fn trace(&mut self, moments: &[Moment], batch: &Batch, random: &mut fastrand::Rng) {

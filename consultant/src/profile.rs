@@ -123,6 +123,8 @@ pub(crate) struct Profile {
     pub(crate) counts: BTreeMap<LaneId, Counts>,
     /// How many times each measurement would have looked at a thread that lived throughout.
     pub(crate) looks: BTreeMap<Measurement, f64>,
+    /// Those of the measurement that finds the time in MPI, which depends on whether the ranks poll or block.
+    pub(crate) looks_at_mpi: f64,
     /// The processors that the job may use, times the duration.
     pub(crate) capacity_s: f64,
     /// Of one batch: some of its threads stand for several ranks.
@@ -133,6 +135,7 @@ impl Profile {
     pub(crate) fn absorb(&mut self, other: &Self) {
         self.duration_s += other.duration_s;
         self.capacity_s += other.capacity_s;
+        self.looks_at_mpi += other.looks_at_mpi;
         self.rows.absorb(&other.rows);
         for (lane, counts) in &other.counts {
             *self.counts.entry(*lane).or_default() += *counts;

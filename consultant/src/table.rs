@@ -178,29 +178,23 @@ impl<'a> Table<'a> {
         (duration_s - queued_s).max(LEAST_UNQUEUED_PART * duration_s)
     }
 
-    /// How many looks a value rests on.
+    /// How many looks a value rests on. Total time is known as well as the less sampled of computing and waiting,
+    /// leaving out one that is neither measured nor large.
     pub(crate) fn looks(&self, stretch: usize, metric: Metric, focus: &Focus) -> f64 {
         let profile = self.profiles[stretch];
-        let by_source = profile.looks_by(metric.source(focus));
+        match metric {
+            Metric::TotalTime => {}
+            Metric::MpiTime => return profile.looks_at_mpi,
+            _ => return profile.looks_by(metric.source(focus)),
+        }
         let is_large = |stacks: Measurement| {
             let rows = profile.rows.iter().filter(|(site, _)| site.located_by() == Some(stacks));
-            let counted = rows.filter(|(site, _)| site.counts_towards(metric));
-            counted.map(|(_, amount)| amount.critical_s).sum::<f64>() > LARGEST_UNSEEN_PART * profile.duration_s
+            rows.map(|(_, amount)| amount.critical_s).sum::<f64>() > LARGEST_UNSEEN_PART * profile.duration_s
         };
-        let looks = || {
-            let kinds = [Measurement::CpuStacks, Measurement::WaitStacks];
-            kinds.into_iter().map(|stacks| (stacks, profile.looks_by(Some(stacks))))
-        };
-        let fewest = |fewest: Option<f64>, (_, looks): (_, f64)| Some(fewest.map_or(looks, |other| other.min(looks)));
-        match metric {
-            // It is known as well as the less sampled of computing and waiting, but for one neither measured nor large.
-            Metric::TotalTime => {
-                looks().filter(|(stacks, looks)| *looks > 0.0 || is_large(*stacks)).fold(None, fewest).unwrap_or(0.0)
-            }
-            // Ranks that poll are found by the stacks of running code, which are far cheaper than moments.
-            Metric::MpiTime => looks().filter(|(stacks, _)| is_large(*stacks)).fold(None, fewest).unwrap_or(by_source),
-            _ => by_source,
-        }
+        let looks =
+            [Measurement::CpuStacks, Measurement::WaitStacks].map(|stacks| (stacks, profile.looks_by(Some(stacks))));
+        let needed = looks.into_iter().filter(|(stacks, looks)| *looks > 0.0 || is_large(*stacks));
+        needed.map(|(_, looks)| looks).reduce(f64::min).unwrap_or(0.0)
     }
 
     pub(crate) fn working_s(&self, stretch: usize, machine: &MachineFocus) -> f64 {

@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-use whyslow_metrics::{Batch, Price, State, ThreadReport};
+use rustc_hash::FxHashMap;
+use whyslow_metrics::{Batch, Price, State, ThreadId, ThreadReport};
 
 use super::raw::RawThread;
 
 /// This much for each processor is charged only once. A look at many ranks is dear, and at the full price a short job
 /// would get too few for an answer.
-const FIRST_VERDICTS: Duration = Duration::from_millis(4);
+const FIRST_VERDICTS: Duration = Duration::from_millis(12);
 /// Ranks lose this much more than the time that is taken from them, as measured: switches and cold caches are the rest.
 const DISTURBANCE: f64 = 1.3;
-/// Among more ranks than this, their delays are taken to overlap.
+/// Charged for more than this, a host could afford no look at its ranks at all.
 const MOST_STALLED: f64 = 32.0;
+/// How much a batch counts against the earlier ones. Its few samples would make equal ranks seem to differ.
+const FRESHNESS: f64 = 0.25;
 
 /// How many processors stand still while whyslow has one of the job's `cpus`: at least that one.
 pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: Duration) -> f64 {
@@ -31,6 +34,8 @@ pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: 
 pub(super) struct Stalls {
     /// For how long the ranks have been held up.
     delay: Duration,
+    /// The recent share of its time for which each running thread of a rank was not waiting.
+    working: FxHashMap<ThreadId, f64>,
 }
 
 impl Stalls {
@@ -40,31 +45,33 @@ impl Stalls {
             return;
         }
         self.delay += batch.cost;
+        // From 0, where all ranks but one would be waiting anyway, to 1, where none would.
+        let tightness = (1.0 - self.slack(batch) * processors / (processors - 1.0)).max(0.0);
         if self.delay > FIRST_VERDICTS.mul_f64(processors) {
-            let factor = 1.0 + (DISTURBANCE * processors - 1.0) * tightness(batch, processors);
+            let factor = 1.0 + (DISTURBANCE * processors - 1.0) * tightness;
             batch.cost = batch.cost.mul_f64(factor);
             for Price { standing, per_hertz } in batch.prices.values_mut() {
                 (*standing, *per_hertz) = (*standing * factor, *per_hertz * factor);
             }
         }
     }
-}
 
-/// From 0, where all ranks but one would be waiting anyway, to 1, where none would.
-fn tightness(batch: &Batch, processors: f64) -> f64 {
-    (1.0 - slack(batch) * processors / (processors - 1.0)).max(0.0)
-}
-
-/// The share of its time by which a rank works less than the busiest, on average. A delay in that time is made good.
-fn slack(batch: &Batch) -> f64 {
-    let share = |report: &ThreadReport, counts: fn(State) -> bool| {
-        let slices = report.slices.iter().filter(|slice| counts(slice.state));
-        slices.map(|slice| slice.time).sum::<Duration>().div_duration_f64(batch.length())
-    };
-    let ranks = batch.threads.iter().filter(|report| !report.thread.ranks.is_empty());
-    let running = ranks.filter(|report| share(report, State::is_on_processor) > 0.5);
-    let working: Vec<_> = running.map(|report| share(report, |state| state.wait().is_none())).collect();
-    working.iter().copied().fold(0.0, f64::max) - working.iter().sum::<f64>() / working.len().max(1) as f64
+    /// The share of its time by which a rank works less than the busiest, on average. A delay in that time is made good.
+    fn slack(&mut self, batch: &Batch) -> f64 {
+        let share = |report: &ThreadReport, counts: fn(State) -> bool| {
+            let slices = report.slices.iter().filter(|slice| counts(slice.state));
+            slices.map(|slice| slice.time).sum::<Duration>().div_duration_f64(batch.length())
+        };
+        let is_running = |report: &&ThreadReport| share(report, |state| !matches!(state, State::Blocked(_))) > 0.5;
+        let blend = |report: &ThreadReport| {
+            let earlier = self.working.get(&report.thread.id).copied().unwrap_or(1.0);
+            (report.thread.id, earlier + FRESHNESS * (share(report, |state| state.wait().is_none()) - earlier))
+        };
+        let ranks = batch.threads.iter().filter(|report| !report.thread.ranks.is_empty());
+        self.working = ranks.filter(is_running).map(blend).collect();
+        let mean = self.working.values().sum::<f64>() / self.working.len().max(1) as f64;
+        self.working.values().copied().fold(0.0, f64::max) - mean
+    }
 }
 
 #[cfg(test)]
@@ -75,21 +82,21 @@ mod tests {
 
     use super::*;
 
-    /// The cost in milliseconds and a price, of a batch that takes 25 ms from ranks that work for these percentages.
+    /// The cost in milliseconds and a price, of a batch that takes 50 ms from ranks that work for these percentages.
     fn charge(stalls: &mut Stalls, processors: f64, working: &[u64]) -> (u128, f64) {
-        let rank = |&percent: &u64| {
+        let rank = |(id, &percent): (u64, &u64)| {
             let slice =
                 |(state, ms)| Slice { state, stack: None, object: None, time: Duration::from_millis(ms), samples: 1 };
             let slices = [(State::User, 10 * percent), (State::Spinning(Wait::Sender), 1000 - 10 * percent)];
-            let thread = Arc::new(Thread { ranks: [0].into_iter().collect(), ..Thread::default() });
+            let thread = Arc::new(Thread { id: ThreadId(id), ranks: [0].into_iter().collect(), ..Thread::default() });
             let (misses, counts) = Default::default();
             ThreadReport { thread, slices: slices.map(slice).into(), misses, counts, ended: false }
         };
         let mut batch = Batch {
             end: Duration::from_secs(1),
-            cost: Duration::from_millis(25),
+            cost: Duration::from_millis(50),
             prices: [(Measurement::CpuStacks, Price { standing: 0.0, per_hertz: 1.0 })].into(),
-            threads: working.iter().map(rank).collect(),
+            threads: (0..).zip(working).map(rank).collect(),
             ..Batch::default()
         };
         stalls.charge(&mut batch, processors);
@@ -100,12 +107,15 @@ mod tests {
     fn after_the_first_verdicts_a_stall_costs_every_processor() {
         let stalls = &mut Stalls::default();
         let charges = [1.0, 8.0, 8.0, 1.0].map(|processors| charge(stalls, processors, &[50; 8]));
-        assert_eq!(charges, [(25, 1.0), (25, 1.0), (260, 10.4), (25, 1.0)]);
+        assert_eq!(charges, [(50, 1.0), (50, 1.0), (520, 10.4), (50, 1.0)]);
     }
 
     #[test]
     fn ranks_that_would_wait_anyway_lose_nothing() {
-        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 0, 0, 0]), (25, 1.0));
-        assert_eq!(charge(&mut Stalls::default(), 4.0, &[100, 100, 50, 50]), (95, 3.8));
+        let settled = |working: &[u64]| {
+            let stalls = &mut Stalls::default();
+            (0..40).fold(None, |_, _| Some(charge(stalls, 4.0, working)))
+        };
+        assert_eq!([settled(&[100, 0, 0, 0]), settled(&[100, 100, 50, 50])], [Some((50, 1.0)), Some((190, 3.8))]);
     }
 }

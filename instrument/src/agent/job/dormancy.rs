@@ -6,25 +6,22 @@ use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_metrics::ThreadId;
 
+use super::background::Background;
 use super::{Job, LARGE_JOB, NOTABLE_RUN, Task};
 use crate::agent::clock::{self, Ration};
 use crate::agent::perf::Coverage;
 use crate::agent::proc;
 
 const SPOT_CHECKS_A_SECOND: f64 = 25.0;
-/// A spot check leaves a thread dormant if it has run for less.
+/// A thread that has run for less is left dormant, as long as such runs add up to no more than a background.
 const BRIEF_RUN: Duration = Duration::from_millis(5);
-/// The share of a processor that each dormant thread may use unseen, as those of an idle server do, and that all may.
-const BACKGROUND: f64 = 30e-6;
-const MOST_BACKGROUND: f64 = 0.08;
 
 /// The dormant threads of one process.
 pub(super) struct Dormitory {
     tasks: FxHashMap<u32, Task>,
     /// The sum of their run times.
     run: Duration,
-    /// In seconds, the process's processor time less that of its threads, and when. It grows when a dormant one runs.
-    unexplained: Option<(f64, Duration)>,
+    background: Background,
     /// They may all have died.
     pub is_suspect: bool,
     /// The kernel adds up every thread's time for each reading of the process's clock.
@@ -33,8 +30,8 @@ pub(super) struct Dormitory {
 
 impl Default for Dormitory {
     fn default() -> Self {
-        let (tasks, run) = Default::default();
-        Self { tasks, run, unexplained: None, is_suspect: false, clock_reading: Ration::new(0.001) }
+        let (tasks, run, background) = Default::default();
+        Self { tasks, run, background, is_suspect: false, clock_reading: Ration::new(0.001) }
     }
 }
 
@@ -47,19 +44,31 @@ impl Dormitory {
         self.tasks.len()
     }
 
-    /// Whether the process has run for longer than its threads' counters show. `awake` is the others' run time.
-    fn has_unexplained_time(&mut self, pid: u32, awake: Duration) -> bool {
+    /// The share of a processor that the process has lately used beyond what its threads' counters show, once that is
+    /// worth a look at them all. `awake` is the others' run time.
+    fn unexplained_share(&mut self, pid: u32, awake: Duration) -> Option<f64> {
         let read = || nix::time::clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).and_then(|clock| clock.now());
-        let Some(total) = self.clock_reading.spend(read) else { return false };
-        let Ok(total) = total else { return true };
-        let (unexplained, now) = (Duration::from(total).as_secs_f64() - (self.run + awake).as_secs_f64(), clock::now());
-        let background = (BACKGROUND * self.len() as f64).min(MOST_BACKGROUND);
-        let excused = self.unexplained.map(|(least, at)| least + background * now.saturating_sub(at).as_secs_f64());
-        let least = excused.map_or(unexplained, |excused| excused.min(unexplained));
+        let Ok(total) = self.clock_reading.spend(read)? else { return Some(f64::INFINITY) };
+        let unexplained_s = Duration::from(total).as_secs_f64() - (self.run + awake).as_secs_f64();
         // Looking at them all must cost little beside the time that it explains.
-        let is_worth_a_look = unexplained - least > (2 * clock::TICK).as_secs_f64() + self.len() as f64 * 50e-6;
-        self.unexplained = (!is_worth_a_look).then_some((least, now));
-        is_worth_a_look
+        let notable_s = (2 * clock::TICK).as_secs_f64() + self.len() as f64 * 50e-6;
+        self.background.exceeded(unexplained_s, notable_s, clock::now().as_secs_f64())
+    }
+
+    /// Looks at them all if there is cause, and otherwise at about `spots`.
+    fn review(&mut self, pid: u32, awake: Duration, spots: f64) -> Vec<u32> {
+        let is_suspect = std::mem::take(&mut self.is_suspect);
+        match if is_suspect { Some(f64::INFINITY) } else { self.unexplained_share(pid, awake) } {
+            None => self.stirred((spots + fastrand::f64()) as usize, BRIEF_RUN),
+            Some(share) if share > Background::MOST => self.stirred(usize::MAX, Duration::ZERO),
+            Some(share) => {
+                let stirred = self.stirred(usize::MAX, BRIEF_RUN);
+                if stirred.is_empty() {
+                    self.background.expect(share);
+                }
+                stirred
+            }
+        }
     }
 
     /// The threads that turn out to have gone, or run for `overlooked` or longer, of `count` or fewer that are looked at.
@@ -112,10 +121,8 @@ impl Job {
             }
             let awake = self.tasks.values().filter(|task| task.thread.pid == pid);
             let awake = awake.map(|task| task.ledger.counters.sched.run).sum();
-            let needs_all = std::mem::take(&mut dormitory.is_suspect) || dormitory.has_unexplained_time(pid, awake);
-            let spots = (spot_share * dormitory.len() as f64 + fastrand::f64()) as usize;
-            let (count, overlooked) = if needs_all { (usize::MAX, Duration::ZERO) } else { (spots, BRIEF_RUN) };
-            stirred.extend(dormitory.stirred(count, overlooked).into_iter().map(|tid| (pid, tid)));
+            let spots = spot_share * dormitory.len() as f64;
+            stirred.extend(dormitory.review(pid, awake, spots).into_iter().map(|tid| (pid, tid)));
         }
         stirred.into_iter().for_each(|(pid, tid)| self.rouse(pid, tid, now));
 

@@ -1,5 +1,6 @@
 //! The job's processes and threads, kept up to date from perf records where there are any, and from `/proc`.
 
+mod background;
 mod code;
 mod custody;
 mod discover;

@@ -84,7 +84,7 @@ impl Task {
         self.ledger.last_run >= Duration::from_micros(500) || self.was_running()
     }
 
-    /// One of the threads that MPI keeps in each rank and launcher, and that hardly ever run.
+    /// A thread of a rank or launcher that has hardly ever run, like those that MPI keeps in each.
     pub(crate) fn is_bystander(&self) -> bool {
         let is_of_mpi = self.thread.is_launcher || !self.thread.ranks.is_empty();
         is_of_mpi && !self.thread.is_main() && !self.is_busy() && self.ledger.counters.sched.run < BYSTANDERS_RUN

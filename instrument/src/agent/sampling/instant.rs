@@ -16,6 +16,8 @@ const MOST_SIGHTINGS: usize = 1 << 17;
 const MOST_GLANCES: usize = 128;
 /// Long enough for a thread that shares its processor to have a turn.
 const BRIEF_STUDY: Duration = Duration::from_micros(600);
+/// A burst that has no answer after this many of them stays armed until the next.
+const MOST_BRIEF_STUDIES: u32 = 4;
 
 impl Sampling {
     fn rate(&self, measurement: Measurement) -> f64 {
@@ -141,14 +143,21 @@ impl Sampling {
     }
 
     pub(super) fn take_burst(&mut self) {
-        let (began, mut inside_job) = (clock::now(), Duration::ZERO);
+        let began = clock::now();
+        let mut studied = self.left_armed_at.take().map_or(Duration::ZERO, |at| began.saturating_sub(at));
         self.breakpoints.step(&mut self.job, &mut self.waits, self.cpus.len(), &mut self.notices);
-        if self.costs.activity.needs_brief_studies() && self.breakpoints.is_armed() {
-            std::thread::sleep(BRIEF_STUDY);
-            self.breakpoints.release(&mut self.job, &mut self.waits);
-            inside_job = cost::of_studying(self.costs.activity, clock::now().saturating_sub(began));
+        if self.costs.activity.needs_brief_studies() {
+            for _ in 0..MOST_BRIEF_STUDIES {
+                if self.breakpoints.is_armed() {
+                    std::thread::sleep(BRIEF_STUDY);
+                    self.breakpoints.release(&mut self.job, &mut self.waits);
+                }
+            }
+            studied += clock::now().saturating_sub(began);
+            self.left_armed_at = self.breakpoints.is_armed().then(clock::now);
         }
-        inside_job += cost::of_breakpoints(self.breakpoints.take_load());
+        let inside_job =
+            cost::of_studying(self.costs.activity, studied) + cost::of_breakpoints(self.breakpoints.take_load());
         let own = self.lap();
         self.breakpoint_cost += inside_job;
         self.costs.burst.observe(own + inside_job, 1);

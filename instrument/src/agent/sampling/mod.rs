@@ -64,6 +64,8 @@ pub(super) struct Sampling {
     /// What they and snapshots have cost inside the job, in the open batch.
     breakpoint_cost: Duration,
     events_linger_until: Duration,
+    /// When a study that should have been brief was given more time.
+    left_armed_at: Option<Duration>,
     pub(super) messages: Option<Messages>,
     waits: Waits,
     contention: Option<Contention>,
@@ -104,6 +106,7 @@ impl Sampling {
             breakpoints: Breakpoints::default(),
             breakpoint_cost: Duration::ZERO,
             events_linger_until: Duration::ZERO,
+            left_armed_at: None,
             messages: None,
             waits: Waits::new(),
             contention: None,
@@ -220,6 +223,7 @@ impl Sampling {
     fn reconcile(&mut self) {
         if !self.stops.is_in_use() {
             self.breakpoints.obey(&self.rates);
+            self.left_armed_at.take_if(|_| !self.breakpoints.is_armed());
             self.samplers.named = self.events.samplers();
             self.samplers.reconcile(&self.rates, &self.cpus, self.costs.activity, &mut self.job, &mut self.notices);
             self.snapshots.reconcile(&self.job, self.rates.contains_key(&Measurement::WaitStacks), &mut self.notices);

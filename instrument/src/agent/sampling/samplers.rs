@@ -187,7 +187,7 @@ impl Samplers {
             };
             wanted.push((source, period, tolerance, rate));
         }
-        let (mut redrawing_since, redraw) = (None, REDRAW.max(self.redrawing.div_f64(REDRAWING_PART)));
+        let (mut redrawing_since, redraw) = (None, self.redrawing.div_f64(REDRAWING_PART).clamp(REDRAW, REDRAW * 20));
         for (source, period, tolerance, rate) in wanted {
             // Each new task is sampled at the same ages, so brief ones need periods that differ widely and often.
             let is_churning = activity.births > CHURN && job.tasks.len() < 16;
