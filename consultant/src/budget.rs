@@ -35,8 +35,8 @@ const SURPRISE: f64 = 0.1;
 
 /// A share near the threshold is reopened for ever, so haste has a ration: this long at first, and then this part of
 /// the time, in spells that are long enough for a verdict.
-const LONGEST_HASTE_S: f64 = 25.0;
-const HASTY_PART: f64 = 0.05;
+const LONGEST_HASTE_S: f64 = 23.0;
+const HASTY_PART: f64 = 0.03;
 const SHORTEST_HASTE_S: f64 = 1.0;
 
 /// What reading the counters may use of the budget while a verdict is waiting, and otherwise.

@@ -237,16 +237,16 @@ fn relist(code: &mut Code, tid: u32) -> bool {
 
 /// A path to the very file that is mapped, and the root under which to look for its debug files.
 fn find_file(tid: u32, mapping: &Mapping) -> Option<(PathBuf, PathBuf, FileKey)> {
-    let root = PathBuf::from(format!("/proc/{tid}/root"));
-    let candidates = [
-        (mapping.path.clone(), PathBuf::from("/")),
-        (root.join(mapping.path.strip_prefix("/").ok()?), root.clone()),
-        (format!("/proc/{tid}/exe").into(), root.clone()),
-        (mapping.link(tid), root),
-    ];
-    candidates.into_iter().find_map(|(path, root)| {
+    let confirm = |path: PathBuf, root: &Path| {
         let file = fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == mapping.inode)?;
-        Some((path, root, (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
+        Some((path, root.to_owned(), (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
+    };
+    let relative = mapping.path.strip_prefix("/").ok()?;
+    // This is done for each file of each brief process, and the first place is nearly always right.
+    confirm(mapping.path.clone(), Path::new("/")).or_else(|| {
+        let root = PathBuf::from(format!("/proc/{tid}/root"));
+        let others = [root.join(relative), format!("/proc/{tid}/exe").into(), mapping.link(tid)];
+        others.into_iter().find_map(|path| confirm(path, &root))
     })
 }
 
