@@ -99,6 +99,8 @@ pub(crate) struct Budget {
     processors: f64,
     /// What a batch costs beyond the prices of its measurements.
     batch_cost_s: f64,
+    /// The part of that which fewer batches would save. A thread that ends costs the same, however often they come.
+    reading_cost_s: f64,
     savings_s: f64,
     /// For how long measurements may still run at their full rates, and whether they are doing so.
     haste_s: f64,
@@ -117,6 +119,7 @@ impl Budget {
             request: Request { host: capabilities.host, interval, ..Request::default() },
             processors: 1.0,
             batch_cost_s: 0.0,
+            reading_cost_s: 0.0,
             savings_s: 0.0,
             haste_s: LONGEST_HASTE_S,
             is_hasty: false,
@@ -138,12 +141,12 @@ impl Budget {
         // The first batch bears the start-up, which says nothing about the next.
         if self.elapsed_s > 0.0 {
             let predicted: f64 = batch.rates.iter().map(|(measurement, rate)| self.price(*measurement).at(*rate)).sum();
-            // A one-off cost becomes debt, and must not also be expected of every batch to come.
+            let unexplained_s = cost_s - predicted * length_s;
             let usual_s = USUAL_BATCH_COST_S + USUAL_THREAD_COST_S * batch.threads.len().min(FEW_THREADS) as f64;
-            let unexplained_s = (cost_s - predicted * length_s).min(2.0 * self.batch_cost_s.max(usual_s));
-            // Dear batches are made long, so a cost that has passed must fade with time and not with their number.
-            let fading = if unexplained_s < self.batch_cost_s { 1.0 - (-length_s / COST_MEMORY_S).exp() } else { 0.0 };
-            self.batch_cost_s += (unexplained_s - self.batch_cost_s) * fading.max(0.2);
+            let ended = ratio(batch.threads.iter().filter(|it| it.ended).count() as f64, batch.threads.len() as f64);
+            let reading_s = unexplained_s - ended * (unexplained_s - usual_s).max(0.0);
+            self.batch_cost_s = expected_next(self.batch_cost_s, unexplained_s, usual_s, length_s);
+            self.reading_cost_s = expected_next(self.reading_cost_s, reading_s, usual_s, length_s);
         }
         self.processors += (ratio(used_s, length_s).max(1.0) - self.processors) * 0.5;
         let allowed_s = self.limit * self.elapsed_s.max(self.used_s);
@@ -165,10 +168,12 @@ impl Budget {
         let repayment = -self.savings_s.min(0.0) / DEBT_REPAID_IN_S;
         let watching = WATCHING_PART * self.limit * (self.processors / PROCESSORS_WATCHED_AS_ONE).max(1.0);
         let interval_s = match (demands.values().any(|demand| demand.urgent), self.is_hasty) {
-            (true, _) => self
-                .interval_s(SEARCHING_INTERVAL_S, URGENT_BATCHES_PART * (allowance - repayment).max(allowance / 2.0)),
-            (false, true) => self.interval_s(REFINING_INTERVAL_S, BATCHES_PART * allowance),
-            (false, false) => self.interval_s(WATCHING_INTERVAL_S, watching / 2.0),
+            (true, _) => {
+                let money = URGENT_BATCHES_PART * (allowance - repayment).max(allowance / 2.0);
+                interval_s(SEARCHING_INTERVAL_S, self.reading_cost_s / money)
+            }
+            (false, true) => interval_s(REFINING_INTERVAL_S, self.batch_cost_s / (BATCHES_PART * allowance)),
+            (false, false) => interval_s(WATCHING_INTERVAL_S, self.batch_cost_s / (watching / 2.0)),
         };
         let unavoidable = self.batch_cost_s.max(0.0) / interval_s;
         let earned = SEARCHING_PART * allowance - unavoidable;
@@ -187,13 +192,6 @@ impl Budget {
     /// Returns whether anything was on.
     pub(crate) fn switch_all_off(&mut self, log: &mut Log) -> bool {
         self.adopt(self.request.interval, BTreeMap::new(), &BTreeMap::new(), log)
-    }
-
-    /// Longer batches make reading the counters cheaper.
-    fn interval_s(&self, shortest_s: f64, money: f64) -> f64 {
-        let affordable_s = self.batch_cost_s / money;
-        let steps = [SEARCHING_INTERVAL_S, REFINING_INTERVAL_S, WATCHING_INTERVAL_S];
-        steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
     }
 
     /// The rates that measurements are sure of come from `assured`, and the rest from what those leave of `steady`.
@@ -294,6 +292,21 @@ impl Budget {
     }
 }
 
+/// Revises what is expected of a batch's cost, after one of `length_s` has cost `latest_s`.
+fn expected_next(expected_s: f64, latest_s: f64, usual_s: f64, length_s: f64) -> f64 {
+    // A one-off cost becomes debt, and must not also be expected of every batch to come.
+    let latest_s = latest_s.min(2.0 * expected_s.max(usual_s));
+    // Dear batches are made long, so a cost that has passed must fade with time and not with their number.
+    let fading = if latest_s < expected_s { 1.0 - (-length_s / COST_MEMORY_S).exp() } else { 0.0 };
+    expected_s + (latest_s - expected_s) * fading.max(0.2)
+}
+
+/// Longer batches make reading the counters cheaper.
+fn interval_s(shortest_s: f64, affordable_s: f64) -> f64 {
+    let steps = [SEARCHING_INTERVAL_S, REFINING_INTERVAL_S, WATCHING_INTERVAL_S];
+    steps.into_iter().find(|step_s| *step_s >= shortest_s.max(affordable_s)).unwrap_or(LONGEST_INTERVAL_S)
+}
+
 struct Claim {
     wish: f64,
     weight: f64,
@@ -315,7 +328,25 @@ fn granted_parts(mut money: f64, claims: &[Claim]) -> Vec<f64> {
 
 #[cfg(test)]
 mod tests {
+    use whyslow_metrics::ThreadReport;
+
     use super::*;
+
+    #[test]
+    fn batches_are_lengthened_for_threads_that_are_read_and_not_for_those_that_end() {
+        let interval_ms = |ended: bool| {
+            let (thread, counts) = Default::default();
+            let report = ThreadReport { thread, slices: Vec::new(), misses: Vec::new(), counts, ended };
+            let (end, cost) = (Duration::from_secs(1), Duration::from_millis(10));
+            let batch = Batch { end, cost, threads: vec![report; 500], ..Batch::default() };
+            let mut budget = Budget::new(0.02, &Capabilities::default());
+            (0..30).for_each(|_| budget.account(&batch));
+            let demand = Demand { urgent: true, ..Demand::default() };
+            budget.plan([(Measurement::CpuStacks, demand)].into(), &mut Log::default());
+            budget.request.interval.as_millis()
+        };
+        assert_eq!([interval_ms(false), interval_ms(true)], [1000, 250]);
+    }
 
     #[test]
     fn money_goes_by_weight_and_none_is_wasted() {
