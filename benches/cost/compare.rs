@@ -28,14 +28,14 @@ pub(crate) struct Arguments {
     /// Run only these workloads
     #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|(kind, _)| kind))]
     only: Vec<String>,
-    /// Those that are not installed are left out; `alone` is a control
+    /// Those that cannot record here are left out; `alone` is a control
     #[arg(long, value_delimiter = ',', default_value = "whyslow,perf,samply")]
     tools: Vec<Tool>,
 }
 
 pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arguments) -> Result<()> {
-    let tools =
-        Vec::from_iter([Tool::Alone].into_iter().chain(tools.iter().copied().filter(|tool| tool.is_installed())));
+    let works = |tool: &Tool| tool.check().inspect_err(|why| eprintln!("{tool:?} is left out: {why}")).is_ok();
+    let tools = Vec::from_iter([Tool::Alone].into_iter().chain(tools.iter().copied().filter(works)));
     let mut details = Vec::new();
     println!("Jobs of {seconds} s; rounds: {rounds}; means, with 95% intervals\n");
     println!(

@@ -62,8 +62,12 @@ impl Tool {
         }
     }
 
-    pub(crate) fn is_installed(self) -> bool {
-        Command::new(self.words()[0]).arg("--version").output().is_ok_and(|output| output.status.success())
+    /// Tries it on a job that does nothing. samply, for one, refuses unless `perf_event_paranoid` is 1 or less.
+    pub(crate) fn check(self) -> Result<()> {
+        let (folder, words) = (tempfile::tempdir()?, self.words());
+        let output = Command::new(words[0]).args(&words[1..]).arg("true").current_dir(folder.path()).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(())
     }
 }
 
