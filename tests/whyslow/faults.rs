@@ -54,11 +54,11 @@ fn samples(run: &Run) -> u64 {
     run.view.profile.iter().map(|row| row.samples).sum()
 }
 
-/// The part of the two functions' time that is the first's, which other jobs on the machine do not change.
+/// The part of the time under the two functions that is the first's, which other jobs on the machine do not change.
 fn part_of(verdict: &Verdict, functions: [&str; 2]) -> f64 {
     let [first, second] = functions.map(|name| -> f64 {
         let rows = verdict.run.view.profile.iter().filter(|row| {
-            row.stack.as_ref().and_then(|stack| stack.own_function()).is_some_and(|function| function.name == name)
+            row.stack.as_ref().is_some_and(|stack| stack.frames().iter().any(|frame| frame.function.name == name))
         });
         rows.map(|row| row.time_s).sum()
     });
@@ -117,6 +117,8 @@ fn a_loop_with_the_period_of_a_usual_rate_is_not_aliased() {
         let verdict = Trial::new(&sandbox, &job).until_run(|run| samples(run) > 1000);
         let part = part_of(&verdict, ["first_quarter", "other_quarters"]);
         assert!((0.15..0.35).contains(&part), "{part} with a period of {period_us} µs");
+        let spins = verdict.run.view.profile.iter().any(|row| matches!(row.state, whyslow_metrics::State::Spinning(_)));
+        assert!(!spins, "reading the clock is no wait: {}", verdict.stderr);
     }
 }
 

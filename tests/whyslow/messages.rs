@@ -21,7 +21,7 @@ fn on_each_mpi(source: &str, test: impl Fn(&Sandbox, &str)) {
 
 /// Lets the job send once the layer is awake, and end once its `sent` messages have been collected.
 fn sample(sandbox: &Sandbox, how: &str, job: &str, sent: u64) -> (MessagesView, String) {
-    sandbox.check(if how == "all" { "rm -f go && touch go" } else { "rm -f go" });
+    sandbox.check(if how == "all" { "rm -f go && touch go" } else { "rm -f go sent" });
     let asks = |decision: &Decision| {
         matches!(decision.event, Event::Instrument { measurement: Measurement::Messages, rate: Some(_), .. })
     };
@@ -29,7 +29,9 @@ fn sample(sandbox: &Sandbox, how: &str, job: &str, sent: u64) -> (MessagesView, 
         if run.view.decisions.iter().any(asks) {
             sandbox.touch("go");
         }
-        run.view.messages.as_ref().is_some_and(|view| view.sent.messages >= sent)
+        // A rank's last sends join its totals only at a sample, or when it ends.
+        let is_done = how != "all" && sandbox.path("sent").exists();
+        run.view.messages.as_ref().is_some_and(|view| is_done || view.sent.messages >= sent)
     });
     let view = verdict.run.view.messages.unwrap();
     assert_eq!(view.sent.messages, sent, "{job}");
