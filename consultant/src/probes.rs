@@ -71,8 +71,9 @@ impl Probes {
                 continue;
             }
             let site = self.sites.entry(report.site.clone()).or_insert_with_key(unseen);
-            if site.history.is_none() && self.histories < MOST_HISTORIES && (report.hits > 0 || report.value.is_some())
-            {
+            // The log is read after the count, so a first hit can show there first.
+            let has_fired = report.hits > 0 || !report.log.is_empty() || report.value.is_some();
+            if site.history.is_none() && self.histories < MOST_HISTORIES && has_fired {
                 (site.history, self.histories) = (Some(SiteHistory::default()), self.histories + 1);
             }
             if let Some(history) = &mut site.history {
