@@ -36,6 +36,10 @@ impl Module {
 
     /// Whether the instruction at `address` is in a loop that only waits.
     pub(crate) fn spins_at(&self, address: u64) -> bool {
+        // It reads the clock in a loop that can pause, but that waits for no thread.
+        if self.path() == "[vdso]" {
+            return false;
+        }
         let Some(segment) = self.elf.segment_at(address) else { return false };
         let start = address.saturating_sub(LONGEST_SPIN_LOOP).max(segment.p_vaddr);
         self.code(start..address.saturating_add(LONGEST_SPIN_LOOP)).is_some_and(|code| code.spins_at(address))

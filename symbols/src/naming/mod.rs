@@ -96,9 +96,7 @@ impl Namer {
             // A signal handler can run on top of anything.
             in_allocator &= caller.is_some();
         }
-        // The vDSO reads the clock in a loop that can pause, but that waits for no thread.
         if let Some(Site::Running(Location { module, address })) = trace.sites.first()
-            && module.path() != "[vdso]"
             && module.spins_at(*address)
         {
             frames.push(self.bare_frame(machine::SPIN_HINT.to_owned(), module.path(), true));
