@@ -1,8 +1,7 @@
 //! The code that a process has mapped, and the modules that processes share.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use rustc_hash::FxHashMap;
 use whyslow_cpython::Build;
 use whyslow_symbols::{AddressSpace, Location, Module, Registers, Script, Trace, Unwinder};
 
+use super::files::{self, FileKey, Found, JustFound};
 use super::generated::Listings;
 use super::python::{Builds, Python};
 use crate::agent::clock::{self, Ration};
@@ -80,13 +80,11 @@ impl Code {
     }
 }
 
-/// A file's device, inode, size and time of change: a rebuilt file differs in one of them.
-type FileKey = (u64, u64, u64, i64, i64);
-
 /// Unwinds stacks of any process.
 pub(crate) struct Tracer {
     unwinder: Unwinder,
     modules: FxHashMap<FileKey, Option<Arc<Module>>>,
+    just_found: JustFound,
     vdso: Option<Arc<Module>>,
     builds: Builds,
     pub has_met_python: bool,
@@ -102,6 +100,7 @@ impl Tracer {
         Self {
             unwinder: Unwinder::default(),
             modules: FxHashMap::default(),
+            just_found: JustFound::default(),
             vdso: None,
             builds: Builds::default(),
             has_met_python: false,
@@ -125,7 +124,7 @@ impl Tracer {
     }
 
     pub(crate) fn file(tid: u32, mapping: &Mapping) -> Option<File> {
-        open(&find_file(tid, mapping)?.0).ok()
+        files::find(tid, mapping)?.open().ok()
     }
 
     pub(crate) fn take_unknown_python(&mut self) -> Option<String> {
@@ -198,30 +197,32 @@ impl Tracer {
         if mapping.inode == 0 {
             return None;
         }
+        if let Some(module) = self.just_found.key_of(mapping, clock::now()).and_then(|key| self.modules.get(&key)) {
+            return module.clone();
+        }
         let name = mapping.path.to_string_lossy();
-        let Some((path, root, key)) = find_file(tid, mapping) else {
+        let Some(found) = files::find(tid, mapping) else {
             if !name.starts_with("/memfd:") && !name.starts_with("/dev/") {
                 self.unreadable.get_or_insert_with(|| format!("{name} has been deleted or replaced"));
             }
             return None;
         };
-        if let Some(module) = self.modules.get(&key) {
-            return module.clone();
-        }
+        let module = self.modules.get(&found.key).cloned().unwrap_or_else(|| self.open(&found, &name));
+        self.just_found.note(mapping, found);
+        module
+    }
+
+    fn open(&mut self, found: &Found, name: &str) -> Option<Arc<Module>> {
         if self.modules.len() >= MOST_MODULES {
             self.modules.retain(|_, module| module.as_ref().is_some_and(|module| Arc::strong_count(module) > 1));
         }
         let opened = self.read_first(|| {
-            let file = open(&path).map_err(|error| error.to_string())?;
-            Module::open(file, &name, &root).map_err(|error| error.to_string())
+            let file = found.open().map_err(|error| error.to_string())?;
+            Module::open(file, name, &found.root).map_err(|error| error.to_string())
         });
         let module = opened.map_err(|error| self.unreadable = Some(format!("{name} could not be read ({error})"))).ok();
-        self.modules.entry(key).or_insert(module.map(Arc::new)).clone()
+        self.modules.entry(found.key).or_insert(module.map(Arc::new)).clone()
     }
-}
-
-fn open(path: &Path) -> std::io::Result<File> {
-    File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
 }
 
 /// Replaces what is known of the mappings, unless the process has gone.
@@ -233,21 +234,6 @@ fn relist(code: &mut Code, tid: u32) -> bool {
         (code.listed, code.pending) = (listed.as_slice().into(), listed);
     }
     is_alive
-}
-
-/// A path to the very file that is mapped, and the root under which to look for its debug files.
-fn find_file(tid: u32, mapping: &Mapping) -> Option<(PathBuf, PathBuf, FileKey)> {
-    let confirm = |path: PathBuf, root: &Path| {
-        let file = fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == mapping.inode)?;
-        Some((path, root.to_owned(), (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
-    };
-    let relative = mapping.path.strip_prefix("/").ok()?;
-    // This is done for each file of each brief process, and the first place is nearly always right.
-    confirm(mapping.path.clone(), Path::new("/")).or_else(|| {
-        let root = PathBuf::from(format!("/proc/{tid}/root"));
-        let others = [root.join(relative), format!("/proc/{tid}/exe").into(), mapping.link(tid)];
-        others.into_iter().find_map(|path| confirm(path, &root))
-    })
 }
 
 /// Every process of one kernel has the same vDSO, and ours can be read after the job's has gone.

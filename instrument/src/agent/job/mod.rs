@@ -5,6 +5,7 @@ mod code;
 mod custody;
 mod discover;
 mod dormancy;
+mod files;
 mod generated;
 mod ledger;
 mod python;
