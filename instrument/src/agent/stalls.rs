@@ -9,9 +9,9 @@ use whyslow_metrics::{Batch, Price, State, ThreadId, ThreadReport};
 
 use super::raw::RawThread;
 
-/// This much for each processor is charged only once. A look at many ranks is dear, and at the full price a short job
-/// would get too few for an answer.
-const FIRST_VERDICTS: Duration = Duration::from_millis(12);
+/// For this much of whyslow's time for each processor, what the other ranks lose is charged only later. A look at many
+/// ranks is dear, and at the full price a short job would get too few for an answer.
+const FIRST_VERDICTS: Duration = Duration::from_millis(6);
 /// Ranks lose this much more than the time that is taken from them, as measured: switches and cold caches are the rest.
 const DISTURBANCE: f64 = 1.3;
 /// Charged for more than this, a host could afford no look at its ranks at all.
@@ -34,6 +34,8 @@ pub(super) fn processors_stalled(threads: &[RawThread], cpus: &[usize], length: 
 pub(super) struct Stalls {
     /// For how long the ranks have been held up.
     delay: Duration,
+    /// What they lost by the first verdicts, and has yet to be charged.
+    owed: Duration,
     /// The recent share of its time for which each running thread of a rank was not waiting.
     working: FxHashMap<ThreadId, f64>,
 }
@@ -47,12 +49,19 @@ impl Stalls {
         self.delay += batch.cost;
         // From 0, where all ranks but one would be waiting anyway, to 1, where none would.
         let tightness = (1.0 - self.slack(batch) * processors / (processors - 1.0)).max(0.0);
-        if self.delay > FIRST_VERDICTS.mul_f64(processors) {
-            let factor = 1.0 + (DISTURBANCE * processors - 1.0) * tightness;
-            batch.cost = batch.cost.mul_f64(factor);
-            for Price { standing, per_hertz } in batch.prices.values_mut() {
-                (*standing, *per_hertz) = (*standing * factor, *per_hertz * factor);
-            }
+        let factor = 1.0 + (DISTURBANCE * processors - 1.0) * tightness;
+        let loss = batch.cost.mul_f64(factor);
+        if self.delay <= FIRST_VERDICTS.mul_f64(processors) {
+            self.owed += loss.saturating_sub(batch.cost);
+            return;
+        }
+        // Everything costs double until the loan is repaid.
+        let instalment = self.owed.min(loss);
+        self.owed -= instalment;
+        batch.cost = loss + instalment;
+        let factor = if self.owed.is_zero() { factor } else { 2.0 * factor };
+        for Price { standing, per_hertz } in batch.prices.values_mut() {
+            (*standing, *per_hertz) = (*standing * factor, *per_hertz * factor);
         }
     }
 
@@ -82,7 +91,7 @@ mod tests {
 
     use super::*;
 
-    /// The cost in milliseconds and a price, of a batch that takes 50 ms from ranks that work for these percentages.
+    /// The cost in milliseconds and a price, of a batch that takes 40 ms from ranks that work for these percentages.
     fn charge(stalls: &mut Stalls, processors: f64, working: &[u64]) -> (u128, f64) {
         let rank = |(id, &percent): (u64, &u64)| {
             let slice =
@@ -94,7 +103,7 @@ mod tests {
         };
         let mut batch = Batch {
             end: Duration::from_secs(1),
-            cost: Duration::from_millis(50),
+            cost: Duration::from_millis(40),
             prices: [(Measurement::CpuStacks, Price { standing: 0.0, per_hertz: 1.0 })].into(),
             threads: (0..).zip(working).map(rank).collect(),
             ..Batch::default()
@@ -104,10 +113,10 @@ mod tests {
     }
 
     #[test]
-    fn after_the_first_verdicts_a_stall_costs_every_processor() {
+    fn a_stall_costs_every_processor_and_the_first_are_charged_later() {
         let stalls = &mut Stalls::default();
-        let charges = [1.0, 8.0, 8.0, 1.0].map(|processors| charge(stalls, processors, &[50; 8]));
-        assert_eq!(charges, [(50, 1.0), (50, 1.0), (520, 10.4), (50, 1.0)]);
+        let charges = [1.0, 8.0, 8.0, 8.0, 1.0].map(|processors| charge(stalls, processors, &[50; 8]));
+        assert_eq!(charges, [(40, 1.0), (40, 1.0), (416 + 376, 10.4), (416, 10.4), (40, 1.0)]);
     }
 
     #[test]
@@ -116,6 +125,6 @@ mod tests {
             let stalls = &mut Stalls::default();
             (0..40).fold(None, |_, _| Some(charge(stalls, 4.0, working)))
         };
-        assert_eq!([settled(&[100, 0, 0, 0]), settled(&[100, 100, 50, 50])], [Some((50, 1.0)), Some((190, 3.8))]);
+        assert_eq!([settled(&[100, 0, 0, 0]), settled(&[100, 100, 50, 50])], [Some((40, 1.0)), Some((152, 3.8))]);
     }
 }
