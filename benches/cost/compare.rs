@@ -34,6 +34,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn main(jobs: &Jobs, Arguments { seconds, rounds, only, tools }: &Arguments) -> Result<()> {
+    Tool::Whyslow.check()?;
     let works = |tool: &Tool| tool.check().inspect_err(|why| eprintln!("{tool:?} is left out: {why}")).is_ok();
     let tools = Vec::from_iter([Tool::Alone].into_iter().chain(tools.iter().copied().filter(works)));
     let mut details = Vec::new();

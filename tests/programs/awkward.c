@@ -1,6 +1,7 @@
 /* Does the awkward thing that its argument names, until it is stopped. */
 #include "common.h"
 #include <dlfcn.h>
+#include <sched.h>
 #include <sys/prctl.h>
 
 NAMED void toil(double seconds) { COMPUTE(seconds); }
@@ -60,6 +61,31 @@ NAMED void rally(int side) {
 static void *return_serve(void *unused) { rally(1); return unused; }
 static void *serve(void *unused) { rally(0); return unused; }
 
+static void stay_on(int processor) {
+  cpu_set_t one = {0};
+  CPU_SET(processor, &one);
+  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
+/* Waits that are too brief to be seen from another processor, and for a fiftieth of the time one that is long enough. */
+NAMED void nap(void) { usleep(900); }
+static void rally_with_naps(void) {
+  char ball;
+  stay_on(sched_getcpu());
+  CHECK(!pipe(pipes[0]) && !pipe(pipes[1]));
+  spawn(return_serve);
+  UNTIL_STOPPED {
+    FOR_SECONDS(CLOCK_MONOTONIC, 0.05) CHECK(write(pipes[0][1], "o", 1) == 1 && read(pipes[1][0], &ball, 1) == 1);
+    nap();
+  }
+}
+
+NAMED void on_first(void) { COMPUTE(0.05); }
+NAMED void on_last(void) { COMPUTE(0.05); }
+static void hop(int first, int last) {
+  UNTIL_STOPPED stay_on(first), on_first(), stay_on(last), on_last();
+}
+
 /* In a pid namespace of its own, it can give every child the same pid. */
 NAMED void in_even_child(void) { COMPUTE(0.15); }
 NAMED void in_odd_child(void) { for (int nap = 0; nap < 15; nap++) usleep(10000); }
@@ -79,6 +105,8 @@ int main(int argc, char **argv) {
   CASE("crowd") { while (count--) spawn(idle); announce("ready"); toil_on(NULL); }
   CASE("spawning") { announce("ready"); UNTIL_STOPPED pthread_join(spawn(toil_briefly), NULL); }
   CASE("rally") { CHECK(!pipe(pipes[0]) && !pipe(pipes[1])); spawn(serve), spawn(return_serve); UNTIL_STOPPED usleep(50000); }
+  CASE("naps") rally_with_naps();
+  CASE("hop") hop(count, atoi(argv[3]));
   CASE("recursion") descend(10000);
   CASE("big-frame") in_big_frame();
   CASE("vdso") read_clock();

@@ -5,8 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::unistd::geteuid;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::{Pid, geteuid};
 use serde_json::Value;
+use whyslow_metrics::{State, Wait};
 use whyslow_store::Run;
 
 use crate::back_end::BackEnd;
@@ -117,7 +119,7 @@ fn a_loop_with_the_period_of_a_usual_rate_is_not_aliased() {
         let verdict = Trial::new(&sandbox, &job).until_run(|run| samples(run) > 1000);
         let part = part_of(&verdict, ["first_quarter", "other_quarters"]);
         assert!((0.15..0.35).contains(&part), "{part} with a period of {period_us} µs");
-        let spins = verdict.run.view.profile.iter().any(|row| matches!(row.state, whyslow_metrics::State::Spinning(_)));
+        let spins = verdict.run.view.profile.iter().any(|row| matches!(row.state, State::Spinning(_)));
         assert!(!spins, "reading the clock is no wait: {}", verdict.stderr);
     }
 }
@@ -185,6 +187,32 @@ fn a_storm_of_context_switches_is_searched_within_the_budget() {
     let sandbox = sandbox();
     let trial = Trial::new(&sandbox, "./awkward rally").budget(3);
     trial.until_run(|run| run.view.summary.overhead.observed <= 0.03 && !run.view.findings.is_empty());
+}
+
+#[test]
+fn a_rare_long_wait_does_not_get_the_time_of_many_brief_ones() {
+    let sandbox = sandbox();
+    let blames_the_naps = |report: &Value| has_finding(report, "wait/sleep", &[]);
+    let naps = |run: &Run| {
+        let rows = run.view.profile.iter().filter(|row| row.state == State::Blocked(Wait::Sleep));
+        rows.map(|row| row.samples).sum::<u64>()
+    };
+    Trial::new(&sandbox, "./awkward naps").forbid(blames_the_naps).until_run(|run| naps(run) >= 10);
+}
+
+#[test]
+fn processors_on_both_sides_of_a_gap_are_sampled() {
+    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
+    let cpus = Vec::from_iter((0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()));
+    let (first, last) = (cpus[0], cpus[cpus.len() - 1]);
+    if last < first + 2 {
+        return skip("it takes three processors to leave a gap", true);
+    }
+    let (sandbox, job, confined) =
+        (sandbox(), format!("./awkward hop {first} {last}"), format!("taskset -c {first},{last}"));
+    Trial::new(&sandbox, &job)
+        .under(&confined)
+        .until(|report| ["on_first", "on_last"].iter().all(|it| computes_in(report, it)));
 }
 
 #[test]

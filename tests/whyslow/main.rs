@@ -18,6 +18,7 @@ mod history;
 mod hypotheses;
 mod kills;
 mod languages;
+mod large_binary;
 mod manual;
 mod messages;
 mod mpi;

@@ -51,6 +51,12 @@ pub(super) struct Times {
     pub unknown: Duration,
 }
 
+impl Times {
+    pub(super) fn life(self) -> Duration {
+        self.user + self.system + self.runnable + self.throttled + self.blocked + self.stopped + self.unknown
+    }
+}
+
 pub(super) struct Sample {
     pub at: Duration,
     pub kind: SampleKind,
@@ -116,6 +122,8 @@ pub(super) struct Episode {
     pub trace: Option<Trace>,
     pub wait: Wait,
     pub target: WaitTarget,
+    /// It ended while it was being read.
+    pub is_fleeting: bool,
     pub first_seen: Duration,
     /// In nanoseconds. It moves on while earlier sightings of the wait are already on their way.
     pub last_seen: AtomicU64,

@@ -1,5 +1,6 @@
 //! The naming thread. It turns raw batches into batches, and may be slow, as it reads symbols.
 
+mod blocking;
 mod calls;
 mod classify;
 mod moments;
@@ -18,10 +19,11 @@ use std::time::Duration;
 
 use crossbeam::channel::{Receiver, Sender};
 use rustc_hash::FxHashMap;
-use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId, ThreadReport, Wait};
+use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId, ThreadReport};
 use whyslow_structure::SampledLoops;
 use whyslow_symbols::Namer;
 
+use blocking::{Blocking, Sighted};
 use places::{Place, Places, placeless};
 use selecting::Selecting;
 use system::{FaultCost, Yields};
@@ -44,7 +46,7 @@ struct Whereabouts {
     user: Places,
     kernel: Places,
     paging: Places,
-    blocked: Places,
+    blocked: Blocking,
     yields: Yields,
     mpi: mpi::SystemTime,
 }
@@ -124,7 +126,7 @@ impl Naming {
         &mut self,
         raw: RawThread,
         examined: Option<&Examined>,
-        waits: Vec<Place>,
+        waits: Sighted,
         whereabouts: &mut Whereabouts,
         batch: &Batch,
     ) -> ThreadReport {
@@ -154,13 +156,7 @@ impl Naming {
         let times = raw.times;
         let paging = self.fault_cost.of(raw.counts.page_faults).min(times.system);
         let mut system = times.system - paging;
-        let mut slices = whereabouts.blocked.divide(
-            times.blocked,
-            waits,
-            period(Measurement::WaitStacks),
-            State::Blocked(Wait::Unknown),
-        );
-        slices.extend(system::charge_calls(&mut system, raw.sleeps, &slices));
+        let mut slices = whereabouts.blocked.divide(&raw, waits, period(Measurement::WaitStacks), &mut system);
         if period(Measurement::CpuStacks).is_some() && raw.thread.is_main() {
             self.consult_forerunners(&raw.thread, &user, &mut whereabouts.user);
         }

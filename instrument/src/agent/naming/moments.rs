@@ -10,6 +10,7 @@ use whyslow_metrics::{
 };
 use whyslow_symbols::Namer;
 
+use super::blocking::{FoundWait, Sighted};
 use super::places::Place;
 use super::{Naming, Whereabouts, classify, mpi, openmp, system, teams};
 use crate::agent::raw::{Episode, RawBatch, RawMoment, RawThread, Sample, SampleKind, Seen, WaitTarget};
@@ -26,16 +27,18 @@ struct Located {
 }
 
 impl Naming {
-    /// Returns the moments, and for each thread the place of each blocking wait in them.
-    pub(super) fn name_moments(&mut self, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Vec<Place>>) {
+    /// Returns the moments, and what they found of each thread's blocking waits.
+    pub(super) fn name_moments(&mut self, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Sighted>) {
         let threads: FxHashMap<_, _> = raw.threads.iter().map(|raw| (raw.thread.id, raw)).collect();
         let mut named = FxHashMap::<*const Episode, Place>::default();
-        let mut waits = FxHashMap::<_, Vec<_>>::default();
+        let mut waits = FxHashMap::<_, Sighted>::default();
         let mut moments = Vec::with_capacity(raw.moments.len());
         for moment in &raw.moments {
             let window = window(moment);
             let locate = |(id, seen): &(ThreadId, Seen)| {
                 let thread = threads.get(id)?;
+                let sighted = waits.entry(*id).or_default();
+                sighted.running += usize::from(matches!(seen, Seen::Running | Seen::Caught(_) | Seen::InKernel));
                 let (doing, stack) = match seen {
                     Seen::Running => return Some(self.locate_running(thread, moment.at, &window)),
                     Seen::Caught(trace) => {
@@ -49,7 +52,8 @@ impl Naming {
                     Seen::Waiting(episode, awaited) if episode.last_seen() >= moment.at => {
                         let place =
                             named.entry(Arc::as_ptr(episode)).or_insert_with(|| place(&mut self.namer, episode));
-                        waits.entry(*id).or_default().push(place.clone());
+                        let (is_fleeting, is_handover) = (episode.is_fleeting, is_handover(place, awaited));
+                        sighted.waits.push(FoundWait { place: place.clone(), is_fleeting, is_handover });
                         (Doing::Waiting(waiting(place, awaited)?), place.stack.clone())
                     }
                     // A wait that was taken on trust has turned out to end at some unknown time.
@@ -127,6 +131,10 @@ fn drop_idlers_of_unknown_ranks(located: &mut Vec<Located>, threads: &FxHashMap<
 fn doing(state: State) -> Doing {
     let spinning = |wait| Doing::Waiting(Waiting { wait, object: None, awaited: Awaited::Sibling });
     state.wait().map_or(Doing::Running, spinning)
+}
+
+fn is_handover(place: &Place, awaited: &Awaited) -> bool {
+    *awaited != Awaited::Outside && !matches!(place.state.wait(), Some(Wait::Child | Wait::Join))
 }
 
 fn waiting(place: &Place, awaited: &Awaited) -> Option<Waiting> {

@@ -173,7 +173,8 @@ impl Waits {
         if matches!(awaiting, Awaiting::Children) {
             job.discover_awaited_children(pid, tid);
         }
-        let episode = Episode { trace, wait, target, first_seen: at, last_seen: Default::default() };
+        let episode =
+            Episode { trace, wait, target, is_fleeting: !is_intact, first_seen: at, last_seen: Default::default() };
         episode.confirm(at);
         let latest =
             Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting, judged_at: at };
@@ -198,7 +199,8 @@ impl Waits {
                 (task.thread.pid, blockage.call, episode.trace.clone(), episode.first_seen);
             let Cause { wait, target, awaiting } =
                 call::cause(job, (pid, tid), call, trace.as_ref(), &mut self.descriptors);
-            let episode = Episode { trace, wait, target, first_seen, last_seen: Default::default() };
+            let episode =
+                Episode { trace, wait, target, is_fleeting: false, first_seen, last_seen: Default::default() };
             episode.confirm(at);
             let latest = job.tasks.get_mut(&tid)?.watch.latest.as_mut()?;
             (latest.episode, latest.awaiting, latest.judged_at) = (Arc::new(episode), awaiting, at);
