@@ -192,7 +192,9 @@ fn a_storm_of_context_switches_is_searched_within_the_budget() {
 #[test]
 fn a_rare_long_wait_does_not_get_the_time_of_many_brief_ones() {
     let sandbox = sandbox();
-    let blames_the_naps = |report: &Value| has_finding(report, "wait/sleep", &[]);
+    let blames_the_naps = |report: &Value| {
+        has_finding(report, "wait/sleep", &[]) || has_finding(report, "wait/pipe", &[("/cause/activity", "sleeping")])
+    };
     let naps = |run: &Run| {
         let rows = run.view.profile.iter().filter(|row| row.state == State::Blocked(Wait::Sleep));
         rows.map(|row| row.samples).sum::<u64>()

@@ -15,6 +15,8 @@ use crate::view::Place;
 
 /// Chains that end in the job must account for this much of a wait for it to have a cause there.
 const CAUSED_PART: f64 = 0.3;
+/// A kind of wait that took less than this much of another's time is not its cause.
+const SLIGHT_PART: f64 = 0.15;
 /// A function is named as the cause if it has this much of the culprits' time.
 const NAMED_PART: f64 = 0.25;
 /// Stacks from the very moments of the wait are used once this part of the culprits' sightings has one.
@@ -46,6 +48,7 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
     let is_ours = |link: &Link| waits.contains(&(Some(link.wait), link.function.as_ref(), link.object.as_ref()));
     let links = ledger.causes.links.iter().filter(|(link, _)| is_ours(link));
     let mut culprits: Vec<(&Culprit, f64)> = links.map(|(link, time_s)| (&link.culprit, *time_s)).collect();
+    drop_slight_waits(&mut culprits, ledger, cost);
 
     let running_s = culprits.iter().filter(|(culprit, _)| culprit.wait.is_none()).map(|(_, time_s)| time_s).sum();
     let running_part = ratio(running_s, culprits.iter().map(|(_, time_s)| time_s).sum());
@@ -86,6 +89,15 @@ pub(super) fn origin(ledger: &Ledger, cost: &Cost) -> Option<Origin> {
         focus,
         inferred,
     })
+}
+
+/// Moments miss brief waits, and so favour the culprits of long ones. None can have caused more than it lasted itself.
+fn drop_slight_waits(culprits: &mut Vec<(&Culprit, f64)>, ledger: &Ledger, cost: &Cost) {
+    let least_s = SLIGHT_PART * cost.share.share().unwrap_or(0.0) * cost.held_s;
+    let rows = ledger.table.times().filter(|row| cost.held[row.stretch]);
+    let waits_s = ranked(rows.filter_map(|row| Some((row.site.state.wait()?, row.amount.time_s))));
+    let is_ample = |wait| waits_s.iter().any(|&(kind, time_s)| kind == wait && time_s >= least_s);
+    culprits.retain(|(culprit, _)| culprit.wait.is_none_or(is_ample));
 }
 
 /// Of all the threads that ran while a lock with no recorded owner was waited for, only one held it.
