@@ -105,6 +105,7 @@ int main(int argc, char **argv) {
   CASE("crowd") { while (count--) spawn(idle); announce("ready"); toil_on(NULL); }
   CASE("spawning") { announce("ready"); UNTIL_STOPPED pthread_join(spawn(toil_briefly), NULL); }
   CASE("rally") { CHECK(!pipe(pipes[0]) && !pipe(pipes[1])); spawn(serve), spawn(return_serve); UNTIL_STOPPED usleep(50000); }
+  CASE("late") { announce("ready"); sleep(1); toil_on(NULL); }
   CASE("naps") rally_with_naps();
   CASE("hop") hop(count, atoi(argv[3]));
   CASE("recursion") descend(10000);

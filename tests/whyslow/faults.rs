@@ -314,6 +314,25 @@ fn with_perf_and_ptrace_both_refused_the_report_says_what_it_could_not_see() {
 }
 
 #[test]
+fn a_job_that_may_not_be_traced_is_still_sampled() {
+    let sandbox = sandbox();
+    if !(has_namespaces(&sandbox) && BackEnd::available().contains(&BackEnd::Perf)) {
+        return;
+    }
+    // As under Yama, the file of its system call is refused, and perf events are not.
+    let line = format!(
+        "powerless() {{ exec setpriv --bounding-set -all \"$@\"; }}; powerless ./awkward late & \
+         : >closed; chmod 0 closed; mount --bind closed /proc/$!/task/$!/syscall; \
+         until [ -e ready ]; do sleep 0.01; done; powerless whyslow attach $! --budget {AMPLE_BUDGET} -o run"
+    );
+    let mut whyslow = sandbox.start(&format!("unshare -Urm bash -c '{line}'"));
+    wait_until("the function is found", || whyslow.stderr().contains("Computing in toil"));
+    sandbox.touch("stop");
+    let outcome = whyslow.finish();
+    assert!(outcome.stderr.contains("The waits of awkward") && !outcome.stderr.contains("set-uid"), "{outcome:?}");
+}
+
+#[test]
 fn another_users_process_is_refused_with_the_remedy() {
     if !geteuid().is_root() {
         return skip("it takes root to be two users", false);

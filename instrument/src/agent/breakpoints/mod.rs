@@ -340,7 +340,7 @@ fn choose_thread(job: &Job, measurement: Measurement) -> Option<u32> {
 fn is_running(task: &mut Task, processors: usize) -> bool {
     // On a single processor no thread is found on it, since this one has it.
     if task.ledger.last_sleeps <= FEW_SLEEPS || processors == 1 {
-        return matches!(task.blockage(), Ok(None));
+        return task.is_running();
     }
     task.sched_stat().is_some_and(|sched| task.is_on_processor(sched))
 }

@@ -68,7 +68,7 @@ impl SystemCalls {
             let exit = recorder.trap(tally.site.exit(), stack_bytes)?;
             let entry_bytes = if tally.needs_stack_at_entry() { stack_bytes } else { 0 };
             let entry = recorder.follower(&exit, tally.site.address, entry_bytes, 1)?;
-            if !matches!(task.blockage(), Ok(None)) {
+            if !task.is_running() {
                 return Ok(None);
             }
             exit.arm(1)?;

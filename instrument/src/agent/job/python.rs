@@ -75,7 +75,7 @@ impl Job {
     pub(crate) fn running_script(&mut self, tid: u32, at: Duration) -> Option<Script> {
         self.python_of(tid).filter(|_| clock::now() < at + FRESH)?;
         let script = self.script(tid)?;
-        matches!(self.tasks.get_mut(&tid)?.blockage(), Ok(None)).then_some(script)
+        self.tasks.get_mut(&tid)?.is_running().then_some(script)
     }
 
     pub(crate) fn is_gil(&mut self, tid: u32, futex: u64) -> bool {

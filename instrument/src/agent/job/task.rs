@@ -44,6 +44,8 @@ pub(crate) struct Task {
     pub has_backlog: bool,
     /// This user may not look into it.
     pub is_hidden: bool,
+    /// Its waits and memory may not be read. If it is not hidden, that is Yama's doing, and perf events still work.
+    pub are_waits_hidden: bool,
     /// It ended by exiting, so whatever counters its tid still has are its own.
     pub has_exited: bool,
     /// How long it ran in its whole life, where the kernel said so at its exit.
@@ -71,6 +73,7 @@ impl Task {
             last_stat: None,
             has_backlog: false,
             is_hidden: false,
+            are_waits_hidden: false,
             has_exited: false,
             whole_run: None,
             is_end_guessed: false,
@@ -120,15 +123,30 @@ impl Task {
     /// Takes a refusal to mean that the task is hidden, unless it is merely dying.
     pub(crate) fn note_refusal(&mut self, notices: &mut Notices) {
         if let Some(stat) = self.stat().filter(|stat| !stat.exiting) {
-            self.is_hidden = true;
+            (self.is_hidden, self.are_waits_hidden) = (true, true);
             notices.tell("hidden", || {
                 format!(
-                    "The code and waits of {} (pid {}) could not be seen: it is set-uid, has made itself undumpable, \
-                     or kernel.yama.ptrace_scope hides it. Run whyslow as root to see it.",
+                    "The code and waits of {} (pid {}) could not be seen: it is set-uid or has made itself undumpable. \
+                     Run whyslow as root to see it.",
                     stat.name, self.thread.pid
                 )
             });
         }
+    }
+
+    /// For a refusal of what takes the right to trace it. Yama withholds only that.
+    pub(crate) fn note_untraceable(&mut self, notices: &mut Notices) {
+        if std::fs::read_link(format!("/proc/{}/cwd", self.thread.tid)).is_err() {
+            return self.note_refusal(notices);
+        }
+        self.are_waits_hidden = true;
+        notices.tell("untraceable", || {
+            format!(
+                "The waits of {} (pid {}), and any Python frames, could not be seen, since whyslow may not trace it. \
+                 `whyslow doctor` says how to lift kernel.yama.ptrace_scope.",
+                self.thread.process_name, self.thread.pid
+            )
+        });
     }
 
     fn read<'a>(
@@ -154,6 +172,14 @@ impl Task {
     /// `None` inside if the thread is running or ready to.
     pub(crate) fn blockage(&mut self) -> io::Result<Option<Blockage>> {
         Ok(Blockage::parse(self.read("syscall", |files| &mut files.syscall, &mut [0; 256])?))
+    }
+
+    /// Or ready to.
+    pub(crate) fn is_running(&mut self) -> bool {
+        if self.are_waits_hidden {
+            return self.stat().is_some_and(|stat| stat.state == b'R');
+        }
+        matches!(self.blockage(), Ok(None))
     }
 
     /// A thread is on a processor if it has arrived on one more often than it has left.

@@ -74,7 +74,7 @@ pub(super) enum Glance {
 
 pub(super) fn glance(job: &mut Job, tid: u32, at: Duration, notices: &mut Notices) -> Glance {
     let Some(task) = job.tasks.get_mut(&tid) else { return Glance::Gone };
-    if task.is_hidden {
+    if task.are_waits_hidden {
         // Anyone may read the state letter.
         return match task.stat() {
             Some(stat) if stat.state == b'R' => Glance::Running,
@@ -91,7 +91,7 @@ pub(super) fn glance(job: &mut Job, tid: u32, at: Duration, notices: &mut Notice
             Glance::Running
         }
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            task.note_refusal(notices);
+            task.note_untraceable(notices);
             Glance::Unknown
         }
         Err(_) => Glance::Gone,
