@@ -1,6 +1,7 @@
 //! What the sampling thread hands to the naming thread: a batch whose code has no names yet.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -39,6 +40,14 @@ pub(super) struct RawThread {
     pub ended: bool,
 }
 
+impl RawThread {
+    /// The mean length of its waits, if they are so brief that moments miss many.
+    pub(super) fn brief_mean_wait(&self) -> Option<Duration> {
+        const BRIEF: Duration = Duration::from_micros(150);
+        self.times.blocked.checked_div(self.sleeps.try_into().unwrap_or(u32::MAX)).filter(|mean| *mean < BRIEF)
+    }
+}
+
 /// A thread's life in one batch, as far as counters divide it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Times {
@@ -49,12 +58,6 @@ pub(super) struct Times {
     pub blocked: Duration,
     pub stopped: Duration,
     pub unknown: Duration,
-}
-
-impl Times {
-    pub(super) fn life(self) -> Duration {
-        self.user + self.system + self.runnable + self.throttled + self.blocked + self.stopped + self.unknown
-    }
 }
 
 pub(super) struct Sample {
@@ -122,14 +125,19 @@ pub(super) struct Episode {
     pub trace: Option<Trace>,
     pub wait: Wait,
     pub target: WaitTarget,
-    /// It ended while it was being read.
-    pub is_fleeting: bool,
     pub first_seen: Duration,
     /// In nanoseconds. It moves on while earlier sightings of the wait are already on their way.
     pub last_seen: AtomicU64,
+    /// Whether a second look found it going on, if it had one.
+    pub has_lasted: Option<bool>,
 }
 
 impl Episode {
+    pub(super) fn new(trace: Option<Trace>, wait: Wait, target: WaitTarget, seen: RangeInclusive<Duration>) -> Self {
+        let last_seen = AtomicU64::new(seen.end().as_nanos() as u64);
+        Self { trace, wait, target, first_seen: *seen.start(), last_seen, has_lasted: None }
+    }
+
     pub(super) fn last_seen(&self) -> Duration {
         Duration::from_nanos(self.last_seen.load(Ordering::Relaxed))
     }

@@ -55,7 +55,7 @@ impl Stalls {
             self.owed += loss.saturating_sub(batch.cost);
             return;
         }
-        // Everything costs double until the loan is repaid.
+        // What is owed is paid off by charging double.
         let instalment = self.owed.min(loss);
         self.owed -= instalment;
         batch.cost = loss + instalment;

@@ -122,6 +122,10 @@ mod tests {
 
     use super::*;
 
+    fn total(times: Times) -> Duration {
+        times.user + times.system + times.runnable + times.throttled + times.blocked + times.stopped + times.unknown
+    }
+
     #[test]
     fn time_that_a_counter_shows_late_is_not_lost() {
         let (mut ledger, mut counters) = (Ledger::default(), Counters::default());
@@ -144,7 +148,7 @@ mod tests {
                 let (user_ticks, system_ticks) = (reading[3].into(), reading[4].into());
                 let sched = SchedStat { run, queued, switches: 0 };
                 ledger.enter(Counters { sched, user_ticks, system_ticks, ..Counters::default() });
-                prop_assert_eq!(ledger.divide(life, Remainder::Blocked).life(), life);
+                prop_assert_eq!(total(ledger.divide(life, Remainder::Blocked)), life);
             }
         }
     }

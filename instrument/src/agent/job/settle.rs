@@ -97,11 +97,13 @@ impl Job {
         task.last_alive = end;
         (task.watch.time_seen_blocked, task.glimpses) = Default::default();
         let (thread, samples) = (task.thread.clone(), std::mem::take(&mut task.samples));
+        let raw = RawThread { thread, times, counts, sleeps, samples, ended: is_dead };
+        task.watch.brief_mean_wait = raw.brief_mean_wait();
         if is_dead {
             self.end_task(tid, end);
-            self.ended.pop_if(|(task, _)| task.thread.id == thread.id);
+            self.ended.pop_if(|(task, _)| task.thread.id == raw.thread.id);
         }
-        (self.held != Some(tid)).then_some(RawThread { thread, times, counts, sleeps, samples, ended: is_dead })
+        (self.held != Some(tid)).then_some(raw)
     }
 
     /// Ends a task that was found gone at `now`.

@@ -23,7 +23,7 @@ use whyslow_metrics::{Batch, Measurement, Misses, Stack, State, Thread, ThreadId
 use whyslow_structure::SampledLoops;
 use whyslow_symbols::Namer;
 
-use blocking::{Blocking, Sighted};
+use blocking::{Blocking, FoundWait};
 use places::{Place, Places, placeless};
 use selecting::Selecting;
 use system::{FaultCost, Yields};
@@ -126,7 +126,7 @@ impl Naming {
         &mut self,
         raw: RawThread,
         examined: Option<&Examined>,
-        waits: Sighted,
+        waits: Vec<FoundWait>,
         whereabouts: &mut Whereabouts,
         batch: &Batch,
     ) -> ThreadReport {

@@ -10,7 +10,7 @@ use whyslow_metrics::{
 };
 use whyslow_symbols::Namer;
 
-use super::blocking::{FoundWait, Sighted};
+use super::blocking::FoundWait;
 use super::places::Place;
 use super::{Naming, Whereabouts, classify, mpi, openmp, system, teams};
 use crate::agent::raw::{Episode, RawBatch, RawMoment, RawThread, Sample, SampleKind, Seen, WaitTarget};
@@ -27,18 +27,16 @@ struct Located {
 }
 
 impl Naming {
-    /// Returns the moments, and what they found of each thread's blocking waits.
-    pub(super) fn name_moments(&mut self, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Sighted>) {
+    /// Returns the moments, and for each thread the blocking waits in them.
+    pub(super) fn name_moments(&mut self, raw: &RawBatch) -> (Vec<Moment>, FxHashMap<ThreadId, Vec<FoundWait>>) {
         let threads: FxHashMap<_, _> = raw.threads.iter().map(|raw| (raw.thread.id, raw)).collect();
         let mut named = FxHashMap::<*const Episode, Place>::default();
-        let mut waits = FxHashMap::<_, Sighted>::default();
+        let mut waits = FxHashMap::<_, Vec<_>>::default();
         let mut moments = Vec::with_capacity(raw.moments.len());
         for moment in &raw.moments {
             let window = window(moment);
             let locate = |(id, seen): &(ThreadId, Seen)| {
                 let thread = threads.get(id)?;
-                let sighted = waits.entry(*id).or_default();
-                sighted.running += usize::from(matches!(seen, Seen::Running | Seen::Caught(_) | Seen::InKernel));
                 let (doing, stack) = match seen {
                     Seen::Running => return Some(self.locate_running(thread, moment.at, &window)),
                     Seen::Caught(trace) => {
@@ -52,8 +50,7 @@ impl Naming {
                     Seen::Waiting(episode, awaited) if episode.last_seen() >= moment.at => {
                         let place =
                             named.entry(Arc::as_ptr(episode)).or_insert_with(|| place(&mut self.namer, episode));
-                        let (is_fleeting, is_handover) = (episode.is_fleeting, is_handover(place, awaited));
-                        sighted.waits.push(FoundWait { place: place.clone(), is_fleeting, is_handover });
+                        waits.entry(*id).or_default().push(found(place, episode, awaited));
                         (Doing::Waiting(waiting(place, awaited)?), place.stack.clone())
                     }
                     // A wait that was taken on trust has turned out to end at some unknown time.
@@ -133,8 +130,9 @@ fn doing(state: State) -> Doing {
     state.wait().map_or(Doing::Running, spinning)
 }
 
-fn is_handover(place: &Place, awaited: &Awaited) -> bool {
-    *awaited != Awaited::Outside && !matches!(place.state.wait(), Some(Wait::Child | Wait::Join))
+fn found(place: &Place, episode: &Episode, awaited: &Awaited) -> FoundWait {
+    let is_within_job = *awaited != Awaited::Outside && !matches!(place.state.wait(), Some(Wait::Child | Wait::Join));
+    FoundWait { place: place.clone(), has_lasted: episode.has_lasted, is_within_job }
 }
 
 fn waiting(place: &Place, awaited: &Awaited) -> Option<Waiting> {

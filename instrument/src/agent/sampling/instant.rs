@@ -67,6 +67,9 @@ impl Sampling {
             inside_job = cost::of_snapshots(self.snapshots.count());
             self.breakpoint_cost += inside_job;
         }
+        if is_moment {
+            waits::look_again(&mut self.job, &glances);
+        }
         let (mut spent, newest) = (self.lap(), self.job.last_id());
         self.drain();
         if !self.samplers.is_following() || self.job.is_held() {

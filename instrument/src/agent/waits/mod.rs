@@ -4,6 +4,7 @@ mod awaited;
 mod call;
 mod descriptor;
 mod holders;
+mod second_look;
 mod sockets;
 
 use std::io::ErrorKind;
@@ -17,6 +18,7 @@ use awaited::awaited;
 pub(super) use call::Call;
 use call::{Awaiting, Cause};
 use descriptor::Descriptors;
+pub(super) use second_look::look_again;
 
 use super::job::Job;
 use super::proc::{self, Blockage, SchedStat};
@@ -29,10 +31,14 @@ const MOST_HAUNTS: usize = 16;
 #[derive(Default)]
 pub(super) struct Watch {
     latest: Option<Latest>,
-    /// The latest wait with a stack at each recent stack pointer and instruction, oldest first.
+    /// The latest wait of each kind with a stack at each recent stack pointer and instruction, oldest first.
     haunts: Vec<((u64, u64), Arc<Episode>)>,
     /// What the moments of the open batch that found it blocked stand for.
     pub time_seen_blocked: Duration,
+    /// That of the last batch.
+    pub brief_mean_wait: Option<Duration>,
+    /// What a second look found of the wait that is about to be examined.
+    has_lasted: Option<bool>,
 }
 
 struct Latest {
@@ -147,7 +153,7 @@ impl Waits {
     /// Brings the thread's latest wait up to date.
     fn examine(&mut self, job: &mut Job, tid: u32, blockage: Blockage, at: Duration) -> Option<()> {
         let task = job.tasks.get_mut(&tid)?;
-        let sched = task.sched_stat()?;
+        let (has_lasted, sched) = (task.watch.has_lasted.take(), task.sched_stat()?);
         let is_as_before = task.watch.latest.as_ref().is_some_and(|latest| latest.blockage == blockage);
         if is_as_before && task.watch.check_assumptions(sched, at) {
             task.last_alive = at;
@@ -163,24 +169,24 @@ impl Waits {
         let is_intact = task.blockage().ok()? == Some(blockage);
         // Dropping a wait that ended under our eyes would favour long waits over short ones.
         let place = (blockage.sp, blockage.ip);
-        let earlier =
-            task.watch.haunts.iter().find(|(known, _)| *known == place).and_then(|(_, wait)| wait.trace.clone());
+        let here = task.watch.haunts.iter().filter(|(known, _)| !is_intact && *known == place);
+        let earlier = Vec::from_iter(here.map(|(_, episode)| episode.clone()));
         let pid = task.thread.pid;
         let registers = Registers { ip: blockage.ip, sp: blockage.sp, bp: None };
-        let trace = if is_intact { job.trace(tid, registers, stack, script) } else { earlier };
-        let Cause { wait, target, awaiting } =
-            call::cause(job, (pid, tid), blockage.call, trace.as_ref(), &mut self.descriptors);
+        let trace = if is_intact { job.trace(tid, registers, stack, script) } else { None };
+        let clue = trace.as_ref().or_else(|| earlier.last()?.trace.as_ref());
+        let Cause { wait, target, awaiting } = call::cause(job, (pid, tid), blockage.call, clue, &mut self.descriptors);
+        // Two callers can make the same call at the same depth, such as on a socket and on a pipe.
+        let trace = trace.or_else(|| earlier.iter().find(|episode| episode.wait == wait)?.trace.clone());
         if matches!(awaiting, Awaiting::Children) {
             job.discover_awaited_children(pid, tid);
         }
-        let episode =
-            Episode { trace, wait, target, is_fleeting: !is_intact, first_seen: at, last_seen: Default::default() };
-        episode.confirm(at);
+        let episode = Episode { has_lasted, ..Episode::new(trace, wait, target, at..=at) };
         let latest =
             Latest { blockage, sched: is_intact.then_some(sched), episode: Arc::new(episode), awaiting, judged_at: at };
         let watch = &mut job.tasks.get_mut(&tid)?.watch;
         if latest.episode.trace.is_some() {
-            watch.haunts.retain(|(known, _)| *known != place);
+            watch.haunts.retain(|(known, episode)| (*known, episode.wait) != (place, wait));
             watch.haunts.drain(..usize::from(watch.haunts.len() == MOST_HAUNTS));
             watch.haunts.push((place, latest.episode.clone()));
         }
@@ -199,9 +205,7 @@ impl Waits {
                 (task.thread.pid, blockage.call, episode.trace.clone(), episode.first_seen);
             let Cause { wait, target, awaiting } =
                 call::cause(job, (pid, tid), call, trace.as_ref(), &mut self.descriptors);
-            let episode =
-                Episode { trace, wait, target, is_fleeting: false, first_seen, last_seen: Default::default() };
-            episode.confirm(at);
+            let episode = Episode::new(trace, wait, target, first_seen..=at);
             let latest = job.tasks.get_mut(&tid)?.watch.latest.as_mut()?;
             (latest.episode, latest.awaiting, latest.judged_at) = (Arc::new(episode), awaiting, at);
         }
