@@ -1,7 +1,5 @@
 //! The overview of a run: where its time went, what it was cleared of, and what could not be seen.
 
-use std::path::Path;
-
 use whyslow_hypotheses::{Catalogue, Hypothesis, HypothesisId};
 use whyslow_metrics::{Focus, Measurement, Metric, State, Wait};
 
@@ -42,9 +40,9 @@ pub(crate) fn clearances(search: &Search, ledger: &Ledger, findings: &[Finding])
     let (mut ruled_out, mut not_tested) = (Vec::new(), Vec::new());
     let waits_are_known = critical_share(ledger, |state| state == State::Blocked(Wait::Unknown)) < search.threshold;
     let all_is_seen = critical_share(ledger, |state| state == State::Unknown) < 0.5;
-    // Names nest as paths do.
     let is_found = |id: HypothesisId| {
-        findings.iter().any(|finding| Path::new(&finding.hypothesis).starts_with(&catalogue[id].name))
+        let mut found = findings.iter().filter_map(|finding| catalogue.find(&finding.hypothesis));
+        found.any(|found| catalogue.lineage(found).any(|kind| kind == id))
     };
     let never_decided = |id: HypothesisId| {
         let experiment = search.experiment(id, &catalogue[id].root());

@@ -2,6 +2,7 @@
 
 use whyslow_metrics::{LaneId, MachineFocus, Measurement, Metric};
 
+use super::place::{Spot, bearing_ranks};
 use crate::evidence::Evidence;
 use crate::explain::Explanation;
 use crate::profile::ratio;
@@ -51,6 +52,12 @@ impl<'a> Cost<'a> {
         let weighted: f64 = lanes.iter().map(|(_, cost_s, life_s)| cost_s * ratio(*cost_s, *life_s)).sum();
         let usual = ratio(weighted, lanes.iter().map(|(_, cost_s, _)| cost_s).sum());
         lanes.retain(|(_, cost_s, life_s)| ratio(*cost_s, *life_s) >= BEARING_PART * usual);
+        // The share must be of the ranks that the finding names.
+        if !metric.is_about_team() {
+            let spots = rows.iter().filter(|row| held[row.stretch]).map(|row| Spot::of(table, row));
+            let named = bearing_ranks(&spots.collect::<Vec<_>>());
+            lanes.retain(|(lane, ..)| table.lane(*lane).ranks.runs().iter().all(|(first, _)| named.contains(*first)));
+        }
 
         let bearers_s: f64 = lanes.iter().map(|(_, _, life_s)| life_s).sum();
         let share = if bearers_s > 0.0 {

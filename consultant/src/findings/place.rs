@@ -84,7 +84,7 @@ pub(super) fn describe(focus: &Focus, spots: &[Spot]) -> Place {
     place
 }
 
-fn bearing_ranks(spots: &[Spot]) -> Ranks {
+pub(super) fn bearing_ranks(spots: &[Spot]) -> Ranks {
     let each = ranked(spots.iter().map(|spot| (&spot.lane.ranks, spot.weight / spot.lane.ranks.copies())));
     let most = each.first().map_or(0.0, |(_, weight)| *weight);
     each.into_iter().filter(|(_, weight)| *weight >= BEARING_PART * most).map(|(ranks, _)| ranks).collect()

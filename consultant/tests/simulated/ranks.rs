@@ -51,6 +51,15 @@ fn one_slow_rank_among_many_is_blamed_for_what_it_alone_does() {
 }
 
 #[test]
+fn a_share_is_of_the_ranks_that_are_named() {
+    let turn = |rank| vec![Step::compute("main;solve", [0.001, 0.003][rank]), reduce("residual", 2)];
+    let view = search_ranks(&job(2, turn));
+    let solve = view.findings.iter().find(|finding| label(finding) == "cpu in solve").unwrap();
+    assert_eq!((solve.focus.ranks.to_string().as_str(), solve.threads), ("1", 1));
+    assert_near(solve.share, 1.0, 0.05);
+}
+
+#[test]
 fn a_late_sender_is_named() {
     let view = search_ranks(&job(2, |rank| match rank {
         0 => vec![Step::compute("main;solve", 0.001), Step::receive("main;halo", 0).in_mpi(Wait::Sender)],
