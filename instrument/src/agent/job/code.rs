@@ -89,6 +89,8 @@ pub(crate) struct Tracer {
     builds: Builds,
     pub has_met_python: bool,
     relisting: Ration,
+    /// For listings that turn out not to explain an unknown address. Those that do are as rare as new libraries.
+    seeking: Ration,
     first_reading: Duration,
     /// How much of a stack to copy. It grows when stacks turn out to be deeper.
     pub stack_bytes: usize,
@@ -105,6 +107,7 @@ impl Tracer {
             builds: Builds::default(),
             has_met_python: false,
             relisting: Ration::new(0.001),
+            seeking: Ration::new(0.001),
             first_reading: Duration::ZERO,
             stack_bytes: FIRST_STACK_BYTES,
             unreadable: None,
@@ -152,8 +155,14 @@ impl Tracer {
         let mut trace = self.unwind(code, tid, registers, stack);
         let may_be_stale =
             trace.left_known_code() && age.is_some_and(|age| !followed || age > Duration::from_millis(100));
-        if may_be_stale && self.relisting.spend(|| relist(code, tid)) == Some(true) {
-            trace = self.unwind(code, tid, registers, stack);
+        if may_be_stale {
+            let unspent = self.seeking;
+            if self.seeking.spend(|| relist(code, tid)) == Some(true) {
+                trace = self.unwind(code, tid, registers, stack);
+            }
+            if !trace.left_known_code() {
+                self.seeking = unspent;
+            }
         }
         if trace.has_generated_code() && code.listings.is_due() && code.listings.update(code.space.generated_mut(), pid)
         {
